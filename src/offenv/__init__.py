@@ -1,0 +1,1 @@
+"""Predict a policy's real-world return from an imperfect simulator and logs of other controllers."""

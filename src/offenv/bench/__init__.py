@@ -1,0 +1,1 @@
+"""Systems whose truth is known, and the measurements made on them."""

@@ -1,0 +1,1 @@
+"""The offenv command: arguments, progress and exit status."""

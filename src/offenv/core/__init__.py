@@ -1,0 +1,1 @@
+"""Episodes, protocols, results and errors. No input or output happens here."""

@@ -1,0 +1,28 @@
+"""What offenv raises and warns."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class InputError(ValueError):
+    """The simulator, policy, logs or options cannot be used. The message says where, and what to change."""
+
+
+class InputWarning(UserWarning):
+    """The input can be used, but probably does not mean what its author thinks."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, InputWarning, stacklevel=3)
+
+
+@contextmanager
+def users_code(what: str, advice: str) -> Iterator[None]:
+    """Report a failure inside the user's own code as bad input, keeping the original as its cause."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"{what} raised {type(error).__name__}: {error}. {advice}") from error

@@ -1,0 +1,33 @@
+"""The quantity being estimated."""
+
+import math
+from dataclasses import dataclass
+
+from offenv.core.arrays import Array
+
+# An infinite horizon is cut where the discounted weight still to come is this share of the whole.
+_NEGLIGIBLE_TAIL = 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class Objective:
+    """E[sum over t < horizon of gamma^t r_t], from `starts` or else from the simulator's reset."""
+
+    gamma: float
+    horizon: int | None  # None is infinite
+    starts: Array | None = None
+
+    @property
+    def steps(self) -> int:
+        """How many steps a rollout needs."""
+        if self.gamma == 1:
+            assert self.horizon is not None
+            return self.horizon
+        useful = math.ceil(math.log(_NEGLIGIBLE_TAIL) / math.log(self.gamma)) if self.gamma else 1
+        return useful if self.horizon is None else min(useful, self.horizon)
+
+    @property
+    def mass(self) -> float:
+        """The discounted number of steps in an episode that never terminates."""
+        horizon = math.inf if self.horizon is None else self.horizon
+        return horizon if self.gamma == 1 else (1 - self.gamma**horizon) / (1 - self.gamma)

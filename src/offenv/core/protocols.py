@@ -1,0 +1,78 @@
+"""The interfaces between offenv and the code it runs."""
+
+from typing import Any, NamedTuple, Protocol
+
+import gymnasium
+import numpy as np
+
+from offenv.core.arrays import Array
+from offenv.core.layout import Layout
+
+
+class Simulator(Protocol):
+    """What a user's batched simulator must have. docs/simulators.md lists the optional members."""
+
+    @property
+    def observation_space(self) -> gymnasium.Space: ...
+    @property
+    def action_space(self) -> gymnasium.Space: ...
+    def reset(self, n: int, rng: np.random.Generator) -> tuple[Any, Array]: ...
+    def step(self, state: Any, action: Array, rng: np.random.Generator) -> tuple[Any, Array, Array, Array]: ...
+
+
+class Step(NamedTuple):
+    state: Any
+    observation: Array
+    reward: Array
+    terminated: Array
+
+
+class Plant(Protocol):
+    """A simulator as offenv's own layers use it: checked, with every optional member filled in.
+
+    Arrays are float64 `(n, width)` for a Box and int64 `(n,)` for a Discrete, and belong to the caller.
+    """
+
+    @property
+    def layout(self) -> Layout: ...
+    @property
+    def can_sync(self) -> bool: ...
+    @property
+    def can_score(self) -> bool: ...
+    @property
+    def step_limit(self) -> int | None: ...
+    @property
+    def max_batch(self) -> int: ...
+    @property
+    def step_cost(self) -> float:
+        """Nominal microseconds for one step of one copy. Never timed, so that one seed gives one result."""
+        ...
+
+    def reset(self, n: int, rng: np.random.Generator) -> tuple[Any, Array]: ...
+
+    def step(self, state: Any, action: Array, rng: np.random.Generator, active: Array) -> Step:
+        """Step the copies. Rows where `active` is false are meaningless, and may not have been stepped.
+
+        A copy that terminated earlier may be active again. If its simulator cannot carry on, the row
+        has a NaN reward and is terminated. Observations are always finite and of the right type.
+        """
+        ...
+
+    def sync(self, state: Any, observation: Array) -> Any: ...
+    def score(self, observation: Array, action: Array, next_observation: Array) -> tuple[Array, Array]: ...
+
+
+class Actor(Protocol):
+    """A policy as offenv's own layers use it: checked, and always with memory."""
+
+    @property
+    def has_memory(self) -> bool: ...
+    def reset(self, n: int) -> Any: ...
+
+    def act(self, memory: Any, observation: Array, rng: np.random.Generator) -> tuple[Any, Array]:
+        """New memory, and finite actions clipped to the action space."""
+        ...
+
+    def remember(self, memory: Any, command: Array) -> Any:
+        """Tell the policy which action was really taken, if it wants to know."""
+        ...

@@ -1,0 +1,1 @@
+"""One module for each family of estimators, and one table of their names."""

@@ -1,0 +1,1 @@
+"""Regression, networks and the one compiled training loop. Knows arrays, not episodes."""

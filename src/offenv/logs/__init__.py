@@ -1,0 +1,1 @@
+"""Logs of the real system, read and checked once."""

@@ -1,0 +1,1 @@
+"""Users' policies behind one checked interface."""

@@ -1,0 +1,1 @@
+"""Run a policy, or replay a log, in any simulator."""

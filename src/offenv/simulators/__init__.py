@@ -1,0 +1,1 @@
+"""Users' simulators behind one checked interface."""

@@ -1,0 +1,1 @@
+"""Overlap, intervals and verdicts."""
