@@ -1,0 +1,42 @@
+"""What every estimator is given, and what it hands back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from offenv.core.objective import Objective
+from offenv.core.protocols import Actor, Plant
+from offenv.core.transitions import Transitions
+from offenv.rollouts.occupancy import Occupancy
+from offenv.rollouts.run import Rollouts
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    plant: Plant
+    logs: Transitions
+    objective: Objective
+    seed: int
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """A plain sentence against the estimate. A fatal one means that these logs cannot tell."""
+
+    reason: str
+    fatal: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Finding:
+    value: float
+    standard_error: float  # from resampled episodes and rollout noise together
+    degrees_of_freedom: float  # of that standard error
+    occupancy: Occupancy  # where the estimator believes the policy goes
+    notes: tuple[str, ...] = ()  # what it did, in plain sentences
+    doubts: tuple[Doubt, ...] = ()
+
+
+# Given a policy and its rollouts in the uncorrected simulator.
+Estimator = Callable[[Actor, Rollouts], Finding]
+# Does, once, the work that does not depend on the policy.
+Method = Callable[[Problem], Estimator]

@@ -1,0 +1,27 @@
+"""What a policy would have done at each step of the logs."""
+
+import numpy as np
+
+from offenv.core.arrays import Array
+from offenv.core.protocols import Actor
+from offenv.core.transitions import Transitions
+from offenv.rollouts import lockstep
+
+_LARGEST_BATCH = 4096
+
+
+def next_actions(actor: Actor, logs: Transitions, rng: np.random.Generator) -> Array:
+    """One draw of the policy's action at each row's next observation; meaningless where that ended it."""
+    # The policy is never shown an observation in which the episode has already terminated.
+    following = logs.next_observation.copy()
+    following[logs.terminated] = logs.observation[logs.terminated]
+    if not actor.has_memory:
+        pieces = np.array_split(following, -(-len(logs) // _LARGEST_BATCH))
+        return np.concatenate([actor.act(actor.reset(len(piece)), piece, rng)[1] for piece in pieces])
+    actions = np.empty_like(logs.action)
+    for episodes in lockstep.batches(logs, np.arange(logs.episodes), _LARGEST_BATCH):
+        memory, _ = actor.act(actor.reset(len(episodes)), logs.observation[logs.first_rows[episodes]], rng)
+        for rows, running in lockstep.steps(logs, episodes):
+            memory, action = actor.act(actor.remember(memory, logs.command[rows]), following[rows], rng)
+            actions[rows[running]] = action[running]
+    return actions

@@ -1,0 +1,110 @@
+"""Run a policy in a simulator until its mean return is known well enough."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from offenv.core.arrays import Array
+from offenv.core.objective import Objective
+from offenv.core.progress import Advance, stage
+from offenv.core.protocols import Actor, Plant
+from offenv.rollouts.occupancy import Occupancy, OccupancyRecorder
+from offenv.rollouts.starts import begin, even_out_starts
+
+_RELATIVE_ERROR = 0.003
+_FEWEST_EPISODES = 64
+_LARGEST_BATCH = 4096
+_MOST_EPISODES = 200_000
+_IDLE_COST = 0.3  # of carrying a finished copy through one more step of its batch
+
+
+@dataclass(frozen=True, eq=False)
+class Rollouts:
+    value: float
+    standard_error: float
+    returns: Array  # of each episode, discounted
+    evened_returns: Array  # less the luck of the start; `value` is their mean
+    first_observations: Array
+    members: Array  # which ensemble member ran each episode; zeros for a plain simulator
+    occupancy: Occupancy
+
+
+def roll_out(
+    actor: Actor,
+    plant: Plant,
+    objective: Objective,
+    rng: np.random.Generator,
+    *,
+    budget: float = 10e6,
+    members_of: Callable[[Any], Array] | None = None,
+    label: str = "Simulating",
+) -> Rollouts:
+    """Add batches of episodes until the standard error is small or `budget` is spent.
+
+    The budget counts `plant.step_cost`, not the clock, so that one seed gives one result.
+    """
+    width = int(np.prod(plant.layout.observation_space.shape or (1,)))
+    recorder = OccupancyRecorder(objective.gamma, width, rng.spawn(1)[0])
+    batches: list[tuple[Array, Array, Array]] = []
+    done, spent = 0, 0.0
+    # The first look is large enough that a rare failure is not mistaken for no spread at all.
+    wanted = int(np.clip(budget / 4 / (objective.steps * plant.step_cost), _FEWEST_EPISODES, 2048))
+    with stage(label, budget) as advance:
+        while True:
+            while done < wanted:
+                n = min(wanted - done, plant.max_batch, _LARGEST_BATCH)
+                state, first = begin(plant, n, objective.starts, rng)
+                members = np.zeros(n, int) if members_of is None else members_of(state)
+                episodes = _Episodes(state, first, done + np.arange(n))
+                del state  # only one may be alive when the next batch is reset
+                spent += episodes.run(actor, plant, objective, rng, recorder, advance)
+                batches.append((first, episodes.returns, members))
+                done += n
+            first, returns, members = map(np.concatenate, zip(*batches, strict=True))
+            evened, extra_variance = even_out_starts(plant, first, returns, objective.starts, rng)
+            value = float(evened.mean())
+            error = float(np.sqrt(evened.var(ddof=1) / done + extra_variance))
+            needed = done * (error / max(_RELATIVE_ERROR * abs(value), 1e-12)) ** 2
+            wanted = int(min(1.2 * needed, done * budget / spent, _MOST_EPISODES))
+            if needed <= done or wanted < 1.2 * done:
+                return Rollouts(value, error, returns, evened, first, members, recorder.finish(returns))
+
+
+class _Episodes:
+    """One batch of episodes, and the only holder of their simulator state."""
+
+    def __init__(self, state: Any, first: Array, numbers: Array) -> None:
+        self._state, self._first, self._numbers = state, first, numbers
+        self.returns = np.zeros(len(first))
+
+    def run(
+        self,
+        actor: Actor,
+        plant: Plant,
+        objective: Objective,
+        rng: np.random.Generator,
+        recorder: OccupancyRecorder,
+        advance: Advance,
+    ) -> float:
+        """Play them to the end, and say what that cost."""
+        observation, n = self._first.copy(), len(self._first)
+        memory, alive, spent = actor.reset(n), np.ones(n, bool), 0.0
+        for time in range(objective.steps):
+            memory, action = actor.act(memory, observation, rng)
+            self._state, following, reward, terminated = plant.step(self._state, action, rng, alive)
+            recorder.record(
+                time, alive, self._numbers, self.returns, observation, action, reward, following, terminated
+            )
+            self.returns[alive] += objective.gamma**time * reward[alive]
+            cost = alive.sum() * plant.step_cost + n * _IDLE_COST
+            spent += cost
+            advance(cost)
+            alive = alive & ~terminated
+            if not alive.any():
+                break
+            # A finished copy keeps its last live observation: the policy is never shown what lies beyond.
+            observation[alive] = following[alive]
+        self._state = None
+        return spent
