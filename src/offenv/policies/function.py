@@ -1,0 +1,48 @@
+"""A policy that is a function of a batch of observations."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from offenv.core.arrays import Array
+from offenv.core.errors import InputError, users_code
+from offenv.core.layout import Layout
+from offenv.policies.actions import BATCH_ADVICE, read_actions
+from offenv.policies.calling import caller, names_rng, parameters
+
+
+class FunctionActor:
+    has_memory = False
+
+    def __init__(self, function: Callable[..., Any], layout: Layout, name: str) -> None:
+        call = caller(function, 1, with_rng=names_rng(function))
+        if call is None:
+            raise InputError(
+                f"{name} takes {parameters(function)}; it must take (obs) or (obs, rng). The random generator "
+                "is passed only to a parameter named rng. Bind any others with functools.partial."
+            )
+        self._call, self._space, self._name = call, layout.action_space, name
+        self._takes_batches = False
+
+    def reset(self, n: int) -> None:
+        return None
+
+    def act(self, memory: Any, observation: Array, rng: np.random.Generator) -> tuple[Any, Array]:
+        if not self._takes_batches and observation.shape == (len(observation),) * 2:
+            # In a square batch, a function that mistakes rows for columns still returns the right shape.
+            self._actions(np.concatenate([observation, observation[:1]]), np.random.default_rng(0))
+        action = self._actions(observation, rng)
+        self._takes_batches = True
+        return memory, action
+
+    def remember(self, memory: Any, command: Array) -> Any:
+        return memory
+
+    def _actions(self, observation: Array, rng: np.random.Generator) -> Array:
+        advice = "" if self._takes_batches else BATCH_ADVICE
+        with users_code(
+            self._name, f"It was given observations of shape {observation.shape}. {advice}".strip()
+        ):
+            returned = self._call((observation.copy(),), rng)
+        return read_actions(returned, observation, self._space, self._name)

@@ -1,0 +1,57 @@
+"""A policy with memory: an object with `reset`, `act` and perhaps `remember`."""
+
+from typing import Any
+
+import numpy as np
+
+from offenv.core.arrays import Array
+from offenv.core.errors import InputError, users_code
+from offenv.core.layout import Layout
+from offenv.policies.actions import read_actions
+from offenv.policies.calling import accepts, caller, parameters
+
+
+class MemoryActor:
+    has_memory = True
+
+    def __init__(self, policy: Any, layout: Layout, name: str) -> None:
+        def misdeclared(method: str, expected: str) -> InputError:
+            return InputError(
+                f"{name} has {method}{parameters(getattr(policy, method))}; it must be {method}{expected}."
+            )
+
+        act = caller(policy.act, 2, with_rng=True)
+        self._remember = getattr(policy, "remember", None)
+        if not accepts(policy.reset, 1):
+            raise misdeclared("reset", "(n) -> memory, for n episodes at once")
+        if act is None:
+            raise misdeclared("act", "(memory, obs, rng) -> (memory, action)")
+        if self._remember is not None and not (callable(self._remember) and accepts(self._remember, 1, 2)):
+            raise misdeclared("remember", "(memory, action) -> memory")
+        self._reset, self._act, self._space, self._name = policy.reset, act, layout.action_space, name
+
+    def reset(self, n: int) -> Any:
+        with users_code(f"{self._name}, in reset,", f"It is called as reset(n), here with n = {n}."):
+            return self._reset(n)
+
+    def act(self, memory: Any, observation: Array, rng: np.random.Generator) -> tuple[Any, Array]:
+        with users_code(
+            f"{self._name}, in act,",
+            f"It is called as act(memory, obs, rng), here with a batch of shape {observation.shape}.",
+        ):
+            returned = self._act((memory, observation.copy()), rng)
+        if not (isinstance(returned, tuple | list) and len(returned) == 2):
+            raise InputError(
+                f"{self._name} returned a {type(returned).__name__} from act; "
+                "it must return the pair (memory, action)."
+            )
+        return returned[0], read_actions(returned[1], observation, self._space, self._name)
+
+    def remember(self, memory: Any, command: Array) -> Any:
+        if self._remember is None:
+            return memory
+        with users_code(f"{self._name}, in remember,", "It is called as remember(memory, action)."):
+            updated = self._remember(memory, command.copy())
+        if updated is None and memory is not None:
+            raise InputError(f"{self._name} returned None from remember; it must return the new memory.")
+        return updated

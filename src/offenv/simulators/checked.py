@@ -1,0 +1,111 @@
+"""A batched simulator behind checks: the one implementation of `Plant` for user code."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box
+
+from offenv.core.arrays import Array
+from offenv.core.errors import InputError, users_code
+from offenv.core.protocols import Step
+from offenv.simulators.members import member, read_count, read_layout, read_method
+from offenv.simulators.outputs import Outputs, unpack
+
+DEFAULT_MAX_BATCH = 4096
+_CALL_COST = 100.0  # nominal microseconds for one call, however few copies it steps
+
+
+@dataclass(slots=True)
+class _Copies:
+    state: Any  # the simulator's own
+    start: Array  # the first observations: valid values to stand in for meaningless ones
+    ended: Array  # copies that have terminated or broken down, and so may return anything
+
+
+class CheckedSimulator:
+    """Copies every array on its way in and out, so that neither side can corrupt the other's."""
+
+    def __init__(self, simulator: Any, *, takes_active: bool = False) -> None:
+        """`takes_active` says that the simulator's step takes the mask, to skip the other rows."""
+        self._simulator = simulator
+        self._takes_active = takes_active
+        self._sync = read_method(simulator, "sync")
+        self._score = read_method(simulator, "score")
+        self.layout = read_layout(simulator)
+        self.can_sync = self._sync is not None
+        self.can_score = self._score is not None
+        self.step_limit = read_count(simulator, "step_limit")
+        self.max_batch = read_count(simulator, "max_batch") or DEFAULT_MAX_BATCH
+        self.step_cost = float(member(simulator, "_step_cost") or max(1.0, _CALL_COST / self.max_batch))
+        self._observation_type = np.float64 if isinstance(self.layout.observation_space, Box) else np.int64
+
+    def reset(self, n: int, rng: np.random.Generator) -> tuple[Any, Array]:
+        assert 1 <= n <= self.max_batch, f"{n} copies asked of a simulator that takes {self.max_batch}"
+        with users_code(
+            "The simulator's reset",
+            f"It is called as reset(n, rng), here with n = {n}. If that is too many, set max_batch.",
+        ):
+            result = self._simulator.reset(n, rng)
+        state, observation = unpack(result, "reset", ("state", "observation"))
+        outputs = Outputs(self.layout, "reset", n)
+        observation = outputs.observation(observation)
+        outputs.insist()
+        start = observation.astype(self._observation_type)
+        return _Copies(state, start, np.zeros(n, dtype=bool)), start.copy()
+
+    def step(self, state: _Copies, action: Array, rng: np.random.Generator, active: Array) -> Step:
+        mask = (active,) if self._takes_active else ()
+        # Finished copies overflow harmlessly, and a NaN in any other is reported below.
+        with (
+            np.errstate(all="ignore"),
+            users_code(
+                "The simulator's step",
+                "It is called as step(state, action, rng), with one row of action for each copy, "
+                "including copies that have terminated.",
+            ),
+        ):
+            result = self._simulator.step(state.state, action.copy(), rng, *mask)
+        inner, observation, reward, terminated = unpack(
+            result, "step", ("state", "observation", "reward", "terminated")
+        )
+        outputs = Outputs(self.layout, "step", len(state.ended))
+        observation = outputs.observation(observation)
+        reward = outputs.reward(reward)
+        terminated = outputs.terminated(terminated)
+        meaningful = active & outputs.sound
+        if not meaningful.all():
+            outputs.insist(excused=state.ended | ~active)
+            meaningless = ~meaningful
+            observation[meaningless] = state.start[meaningless]
+            reward[meaningless] = np.where(active[meaningless], np.nan, 0.0)
+            terminated |= ~outputs.sound
+        following = _Copies(inner, state.start, state.ended | terminated)
+        return Step(following, observation.astype(self._observation_type, copy=False), reward, terminated)
+
+    def sync(self, state: _Copies, observation: Array) -> Any:
+        with (
+            np.errstate(all="ignore"),
+            users_code(
+                "The simulator's sync",
+                "It is called as sync(state, obs), with one row of obs for each copy.",
+            ),
+        ):
+            inner = self._sync(state.state, observation.copy())
+        if inner is None and state.state is not None:
+            raise InputError(
+                "The simulator's sync returned None. Return the state, even if it was changed in place."
+            )
+        return _Copies(inner, state.start, state.ended)
+
+    def score(self, observation: Array, action: Array, next_observation: Array) -> tuple[Array, Array]:
+        with users_code(
+            "The simulator's score",
+            "It is called as score(obs, action, next_obs), with any number of rows.",
+        ):
+            result = self._score(observation.copy(), action.copy(), next_observation.copy())
+        reward, terminated = unpack(result, "score", ("reward", "terminated"))
+        outputs = Outputs(self.layout, "score", len(observation))
+        reward, terminated = outputs.reward(reward), outputs.terminated(terminated)
+        outputs.insist()
+        return reward, terminated
