@@ -51,7 +51,7 @@ def train(
     unvalidated = held_out.sum(axis=1) == 0
     validation = jax.device_put((inputs[checked], targets[checked], held_out))
     best = jax.tree.map(np.array, parameters)
-    best_loss = np.array(_member_losses(parameters, *validation, loss))
+    best_loss = np.array(_member_losses(parameters, validation, loss))
 
     rounds = -(-steps // _STEPS_A_ROUND)
     last_gain = 0
@@ -61,7 +61,7 @@ def train(
             batches = inputs[rows], targets[rows], weights[:, rows].swapaxes(0, 1)
             rate = _LEARNING_RATE * (0.505 + 0.495 * np.cos(np.pi * index / rounds))
             parameters, moments = _run_round(parameters, moments, batches, np.float32(rate), loss)
-            losses = np.array(_member_losses(parameters, *validation, loss))
+            losses = np.array(_member_losses(parameters, validation, loss))
             improved = (losses < best_loss) | unvalidated
             best_loss[improved] = losses[improved]
             for kept, current in zip(jax.tree.leaves(best), jax.tree.leaves(parameters), strict=True):
@@ -75,15 +75,16 @@ def train(
 
 
 @partial(jax.jit, static_argnames="loss")
-def _member_losses(parameters: Any, inputs: Any, targets: Any, weights: Any, loss: Loss) -> jax.Array:
-    return jnp.mean(weights * loss(forward(*parameters, inputs, jnp.tanh), targets), axis=1)
+def _member_losses(parameters: Any, batch: Any, loss: Loss) -> jax.Array:
+    (weights, biases), (inputs, targets, importance) = parameters, batch
+    return jnp.mean(importance * loss(forward(weights, biases, inputs, jnp.tanh), targets), axis=1)
 
 
 @partial(jax.jit, static_argnames="loss")
 def _run_round(parameters: Any, moments: Any, batches: Any, rate: Any, loss: Loss) -> tuple[Any, Any]:
     def step(carry: tuple[Any, Any], batch: Any) -> tuple[tuple[Any, Any], None]:
         parameters, moments = carry
-        gradient = jax.grad(lambda p: _member_losses(p, *batch, loss).sum())(parameters)
+        gradient = jax.grad(lambda p: _member_losses(p, batch, loss).sum())(parameters)
         direction, moments = _ADAM.update(gradient, moments)
         parameters = jax.tree.map(lambda p, d: p - rate * (d + _WEIGHT_DECAY * p), parameters, direction)
         return (parameters, moments), None

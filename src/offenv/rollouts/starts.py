@@ -42,7 +42,7 @@ def even_out_starts(
 
     located = locate(first)
     tree = KDTree(located)
-    explained = returns[tree.query(located, _NEIGHBOURS + 1)[1][:, 1:]].mean(axis=1)
+    explained = returns[tree.query(located, _NEIGHBOURS + 1)[1]][:, 1:].mean(axis=1)
     if explained.std() == 0 or np.corrcoef(explained, returns)[0, 1] < 0.6:
         return returns, 0.0
     slope = np.cov(explained, returns)[0, 1] / explained.var(ddof=1)
