@@ -1,0 +1,93 @@
+"""Which rows of a table make up each episode, and in what order."""
+
+import numpy as np
+
+from offenv.core.arrays import Array
+from offenv.core.errors import InputError
+from offenv.logs.clock import time_order
+from offenv.logs.names import natural, quoted
+from offenv.logs.rows import Rows
+
+
+def group_rows(rows: Rows, closing: Array) -> list[Array]:
+    """The indices of each episode's rows. `closing` marks the rows with no action."""
+    return _by_name(rows, closing) if "episode" in rows.values else _by_end_marks(rows, closing)
+
+
+def end_marks(rows: Rows) -> Array:
+    unmarked = np.zeros(len(rows), bool)
+    return rows.values.get("terminated", unmarked) | rows.values.get("truncated", unmarked)
+
+
+def _by_name(rows: Rows, closing: Array) -> list[Array]:
+    codes = rows.values["episode"]
+    if (codes < 0).any():
+        raise InputError(
+            f"{rows.place(np.argmin(codes), 'episode')} is empty. Name the episode on every row."
+        )
+    groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+    if "time" not in rows.values:
+        for group in groups:
+            if "next_observation" not in rows.values and not closing[group].any():
+                _refuse_reused_name(rows, group)
+        return groups
+    ordered = [_in_time_order(rows, group, closing) for group in groups]
+    if all(map(np.array_equal, groups, ordered)):
+        return ordered
+    # The order in which shuffled episodes first appear means nothing.
+    names = rows.labels["episode"]
+    return [ordered[code] for code in sorted(range(len(names)), key=lambda code: natural(names[code]))]
+
+
+def _refuse_reused_name(rows: Rows, group: Array) -> None:
+    """Episodes may take turns row by row. A name that returns after a block may be another episode."""
+    strides = np.diff(group)
+    returns = np.flatnonzero((strides[1:] > 1) & (strides[:-1] == 1))
+    if len(returns):
+        row = group[returns[0] + 2]
+        raise InputError(
+            f"{rows.place(row)}: episode {quoted(rows.labels['episode'][rows.values['episode'][row]])} "
+            "comes back after other episodes. Give each episode its own name, or add a time column."
+        )
+
+
+def _by_end_marks(rows: Rows, closing: Array) -> list[Array]:
+    def split(order: Array) -> list[Array]:
+        ends = closing[order][:-1] | (end_marks(rows)[order][:-1] & ~closing[order][1:])
+        return np.split(order, np.flatnonzero(ends) + 1)
+
+    everything = np.arange(len(rows))
+    groups = split(everything)
+    if "time" not in rows.values:
+        return groups
+    if all((np.diff(_stamps(rows, group, closing)) >= 0).all() for group in groups):
+        return groups
+    order = time_order(_stamps(rows, everything, closing))
+    if order is not None:
+        return split(order)
+    return [_in_time_order(rows, group, closing) for group in groups]
+
+
+def _stamps(rows: Rows, group: Array, closing: Array) -> Array:
+    """A closing row needs no time: it stays behind the row above it."""
+    times = rows.values["time"][group]
+    known = np.isfinite(times)
+    if not (fine := known | (closing[group] & np.isnan(times))).all():
+        raise InputError(
+            f"{rows.place(group[np.argmin(fine)], 'time')} is empty or not finite. "
+            "Fill it in, or pass time=[] to read the rows in the file's order."
+        )
+    return np.nan_to_num(times[np.maximum.accumulate(np.where(known, np.arange(len(times)), 0))])
+
+
+def _in_time_order(rows: Rows, group: Array, closing: Array) -> Array:
+    times = _stamps(rows, group, closing)
+    order = time_order(times)
+    if order is None:
+        back = int(np.argmax(np.diff(times) < 0)) + 1
+        raise InputError(
+            f"{rows.place(group[back], 'time')}: the time goes back from {times[back - 1]:.12g} to "
+            f"{times[back]:.12g}, and the rows do not sort into one steady clock. If an episode starts here, "
+            "give it its own name in an episode column. If the rows are in order as they are, pass time=[]."
+        )
+    return group[order]

@@ -1,0 +1,173 @@
+"""Episodes that are already in memory: dicts, or objects with Minari's names."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from offenv.core.arrays import Array
+from offenv.core.episodes import Episode, Logs
+from offenv.core.errors import InputError
+from offenv.logs.clock import with_final_time
+from offenv.logs.limits import check_size
+
+# Ignoring one of these, when the proper name is absent, would lose what its author meant to say.
+_NEAR_MISSES = {
+    "observations": ("observation", "obs", "states"),
+    "actions": ("action", "acts"),
+    "rewards": ("reward", "rews"),
+    "terminations": ("termination", "terminated", "terminal", "terminals", "done", "dones"),
+    "truncations": ("truncated", "timeouts"),
+    "times": ("time", "timestamps"),
+}
+
+
+def read_episodes(items: Iterable[Any], observation_names: Sequence[str] | None = None) -> Logs:
+    """Checked copies of the episodes."""
+    episodes: list[Episode] = []
+    count = size = 0
+    for index, item in enumerate(items):
+        episode = _episode(item, index, observation_names)
+        episodes.append(episode)
+        count, size = count + len(episode), size + episode.observations.size + episode.actions.size
+        check_size("The logs", rows=count, numbers=size)
+    return Logs(episodes, observation_names)
+
+
+def describe(index: int, source: str) -> str:
+    return f"episode {index} ({source})" if source else f"episode {index}"
+
+
+def _episode(item: Any, index: int, names: Sequence[str] | None) -> Episode:
+    source = item.source if isinstance(item, Episode) else ""
+    where = f"Logs, {describe(index, source)}"
+    observations, actions = (_vectors(item, name, where) for name in ("observations", "actions"))
+    steps = len(actions)
+    if not steps:
+        raise InputError(f"{where} has no steps. Leave it out.")
+    if len(observations) not in (steps, steps + 1):
+        raise InputError(
+            f"{where} has {len(observations)} observations for {steps} actions. "
+            f"It needs {steps + 1}, or {steps} if the last one was not logged."
+        )
+    _require_finite(observations, "observations", where, names)
+    _require_finite(actions, "actions", where)
+    known = item.final_observation_known if isinstance(item, Episode) else True
+    if len(observations) == steps:
+        if _get(item, "next_observations") is not None:
+            raise InputError(f"{where}: append the last of `next_observations` to `observations`.")
+        observations, known = np.concatenate([observations, observations[-1:]]), False
+    _end_marks(item, "truncations", steps, where)
+    return Episode(
+        observations=observations,
+        actions=actions,
+        rewards=_series(item, "rewards", (steps,), where),
+        terminations=_end_marks(item, "terminations", steps, where),
+        times=_times(item, steps, where),
+        policy=_policy(item, where),
+        final_observation_known=known,
+        source=source,
+    )
+
+
+def _get(item: Any, name: str) -> Any:
+    return item.get(name) if isinstance(item, Mapping) else getattr(item, name, None)
+
+
+def _numbers(item: Any, name: str, where: str) -> Array | None:
+    value = _get(item, name)
+    if value is None:
+        for other in _NEAR_MISSES[name]:
+            if _get(item, other) is not None:
+                raise InputError(f"{where} has `{other}` but no `{name}`. Rename it, or remove it.")
+        return None
+    first = value[0] if isinstance(value, list | tuple) and value else value
+    if isinstance(first, Mapping):
+        raise InputError(
+            f"{where}: `{name}` is a Dict with the keys {list(first)}. "
+            "Join its parts into one array, in the simulator's order."
+        )
+    try:
+        array = np.asarray(value)
+        if array.ndim == 0 or array.dtype.kind not in "biufO":
+            raise TypeError
+        if array.ndim <= 2:
+            check_size(where, numbers=array.size)
+            array = array.astype(np.int64 if array.dtype.kind in "iu" else np.float64)
+    except InputError:
+        raise
+    except (TypeError, ValueError, RuntimeError, OverflowError):
+        raise InputError(
+            f"{where}: `{name}` should be an array of numbers, with one row of the same width for each step."
+        ) from None
+    if array.ndim > 2:
+        advice = "Images cannot be used: log a state estimate, flat" if name == "observations" else "Keep it"
+        raise InputError(f"{where}: `{name}` has shape {array.shape}. {advice} in one row a step.")
+    return np.where(value.mask, np.nan, array) if np.ma.is_masked(value) else array
+
+
+def _vectors(item: Any, name: str, where: str) -> Array:
+    array = _numbers(item, name, where)
+    if array is None:
+        found = f"has the keys {list(item)}" if isinstance(item, Mapping) else f"is a {type(item).__name__}"
+        raise InputError(
+            f"{where} has no `{name}`: it {found}. An episode is a dict or an object with `observations`, "
+            "`actions`, `rewards` and `terminations`."
+        )
+    return array
+
+
+def _series(item: Any, name: str, lengths: tuple[int, ...], where: str) -> Array | None:
+    array = _numbers(item, name, where)
+    if array is None:
+        return None
+    if len(array) not in lengths or array.size != len(array):
+        raise InputError(f"{where}: `{name}` has shape {array.shape}, but should have ({lengths[0]},).")
+    array = array.reshape(-1).astype(np.float64, copy=False)
+    _require_finite(array, name, where)
+    return array
+
+
+def _require_finite(array: Array, name: str, where: str, names: Sequence[str] | None = None) -> None:
+    if np.isfinite(array).all():
+        return
+    step, *columns = position = tuple(np.argwhere(~np.isfinite(array))[0])
+    place = f"step {step}"
+    for column in columns:
+        place += f", column {column}" + (
+            f" ({names[column]})" if names and len(names) == array.shape[1] else ""
+        )
+    value = "NaN" if np.isnan(array[position]) else "an infinite value"
+    raise InputError(f"{where}, {place}: `{name}` has {value}. Fill it in, or end the episode before it.")
+
+
+def _end_marks(item: Any, name: str, steps: int, where: str) -> Array:
+    marks = _series(item, name, (steps,), where)
+    if marks is None:
+        return np.zeros(steps, bool)
+    if (odd := (marks != 0) & (marks != 1)).any():
+        raise InputError(f"{where}, step {np.argmax(odd)}: `{name}` should be true or false (1 or 0).")
+    if marks[:-1].any():
+        raise InputError(
+            f"{where}, step {np.argmax(marks)}: `{name}` is true, but the episode goes on for {steps} steps. "
+            "Split it there: each item of the list is one episode."
+        )
+    return marks == 1
+
+
+def _times(item: Any, steps: int, where: str) -> Array | None:
+    times = _series(item, "times", (steps + 1, steps), where)
+    if times is None:
+        return None
+    if (back := np.diff(times) < 0).any():
+        raise InputError(
+            f"{where}, step {np.argmax(back) + 1}: `times` goes back. Sort the steps, or split it."
+        )
+    return times if len(times) > steps else with_final_time(times)
+
+
+def _policy(item: Any, where: str) -> str | None:
+    policy = _get(item, "policy")
+    if policy is not None and not isinstance(policy, str | int | np.integer):
+        raise InputError(f"{where}: `policy` should be one name, not a {type(policy).__name__}.")
+    return None if policy is None else str(policy)

@@ -1,0 +1,80 @@
+"""`prepare`: logs, checked against a simulator, as the flat arrays that estimators use."""
+
+import numpy as np
+
+from offenv.core.arrays import Array
+from offenv.core.episodes import Logs
+from offenv.core.errors import InputError, warn
+from offenv.core.layout import Layout, clip_to
+from offenv.core.protocols import Plant
+from offenv.core.transitions import Transitions
+from offenv.logs.conform import check_clock, check_column_order, fit_to_space
+from offenv.logs.memory import describe
+from offenv.logs.read import Source, read_logs
+from offenv.logs.scoring import rescore
+
+_CLEARLY_SHORTER = 0.8
+
+
+def prepare(source: Source, plant: Plant) -> Transitions:
+    """Call this once for an evaluation: it gives the warnings about the logs."""
+    logs = read_logs(source)
+    logged = _flatten(logs, plant.layout)
+    check_column_order(logs, plant.layout)
+    check_clock(logs, plant.layout.dt)
+
+    def locate(row: int) -> str:
+        index = int(logged.episode[row])
+        return f"{describe(index, logs[index].source)}, step {logged.time[row]}"
+
+    steps, terminated = logged, np.array([episode.terminations[-1] for episode in logs])
+    if plant.can_score:
+        steps, scored_terminated = rescore(logged, plant, locate)
+        terminated |= scored_terminated
+    else:
+        _require_rewards(logs)
+    _warn_of_uneven_cut_offs(logged.lengths[~terminated], plant.step_limit)
+    return steps
+
+
+def _flatten(logs: Logs, layout: Layout) -> Transitions:
+    """Missing rewards are NaN."""
+    observations = fit_to_space(logs, "observations", layout.observation_space)
+    command = np.concatenate(fit_to_space(logs, "actions", layout.action_space))
+    lengths = np.array([len(episode) for episode in logs], np.int64)
+    next_known = np.ones(len(command), bool)
+    next_known[np.cumsum(lengths) - 1] = [episode.final_observation_known for episode in logs]
+    rewards = [np.full(len(each), np.nan) if each.rewards is None else each.rewards for each in logs]
+    return Transitions(
+        observation=np.concatenate([each[:-1] for each in observations]),
+        action=clip_to(layout.action_space, command),
+        command=command,
+        reward=np.concatenate(rewards),
+        terminated=np.concatenate([episode.terminations for episode in logs]),
+        next_observation=np.concatenate([each[1:] for each in observations]),
+        next_known=next_known,
+        lengths=lengths,
+        controllers=tuple(episode.policy for episode in logs),
+    )
+
+
+def _require_rewards(logs: Logs) -> None:
+    for index, episode in enumerate(logs):
+        if episode.rewards is None:
+            raise InputError(
+                f"Logs, {describe(index, episode.source)} has no rewards, and the simulator has no `score`. "
+                "Log them, name their column with read_logs(reward=...), or give the simulator a `score`."
+            )
+
+
+def _warn_of_uneven_cut_offs(lengths: Array, step_limit: int | None) -> None:
+    if not len(lengths):
+        return
+    full = min(lengths.max(), step_limit or lengths.max())  # a log may run on past the task's end
+    short = np.count_nonzero((lengths < _CLEARLY_SHORTER * full) & (lengths < full - 1))
+    if short:
+        warn(
+            f"{short} logged episode(s) stop early without terminating (the shortest after {lengths.min()} "
+            f"steps, the longest after {lengths.max()}), and are taken as cut off. If they ended in a "
+            "failure or a safety stop, mark them terminated or use read_logs(ended_early='terminated')."
+        )

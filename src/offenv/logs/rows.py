@@ -1,0 +1,104 @@
+"""One table's rows as arrays, in the file's order."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from offenv.core.arrays import Array
+from offenv.core.errors import InputError
+from offenv.logs.cells import Cells, NumberReader, counter, label_codes
+from offenv.logs.columns import ColumnMap
+from offenv.logs.limits import check_size
+from offenv.logs.names import quoted
+from offenv.logs.table import Table
+
+_VECTORS = ("observation", "action", "next_observation")
+_LABELS = ("episode", "policy", "like_episode")
+
+
+@dataclass(frozen=True)
+class Rows:
+    """`values` has an array for each role that the table has. Empty cells are NaN, or -1 for labels."""
+
+    path: Path
+    numbers: Array  # of the rows, as their author would count them
+    values: dict[str, Array]
+    names: dict[str, list[str]]  # of the columns behind each role
+    labels: dict[str, list[str]]  # what the codes of a label role stand for
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def place(self, row: int | np.integer, role: str | None = None, column: int | np.integer = 0) -> str:
+        cell = "" if role is None else f", column {quoted(self.names[role][column])}"
+        return f"{self.path}, row {self.numbers[row]}{cell}"
+
+
+def read_rows(table: Table, columns: ColumnMap) -> Rows:
+    try:
+        selection = columns.select(table.names)
+    except InputError as error:
+        raise InputError(f"{table.path}: {error}") from None
+    reader = NumberReader(table.point_may_group)
+    known: dict[str, dict[str, int]] = {role: {} for role in _LABELS if role in selection}
+
+    def convert(role: str, cells: Cells) -> Array:
+        if role in known:
+            return label_codes(cells, known[role])
+        if role in _VECTORS:
+            return reader.numbers(cells)
+        if role == "step":
+            return counter(cells)
+        return {"reward": reader.scalars, "time": reader.seconds}.get(role, reader.flags)(cells)
+
+    pieces: dict[tuple[str, int], list[Array]] = defaultdict(list)
+    numbers: list[Array] = []
+    count = size = 0
+    for batch, rows in table.batches(sorted({column for role in selection.values() for column in role})):
+        if not len(rows):
+            continue
+        for role, positions in selection.items():
+            for column in positions:
+                piece = convert(role, Cells(batch[column], table.path, table.names[column], rows))
+                pieces[role, column].append(piece)
+                size += piece.size
+        numbers.append(rows)
+        count += len(rows)
+        check_size(table.path, rows=count, numbers=size)
+    if not count:
+        raise InputError(f"{table.path} has a header but no rows. Remove it, or log at least one step.")
+    reader.finish()
+
+    values, names = {}, {}
+    for role, positions in selection.items():
+        parts = [(table.names[column], pieces.pop((role, column))) for column in positions]
+        if role in _VECTORS:
+            values[role], names[role] = _side_by_side(table.path, parts, count)
+        else:
+            values[role], names[role] = np.concatenate(parts[0][1]), [parts[0][0]]
+    labels = {role: list(codes) for role, codes in known.items()}
+    return Rows(table.path, np.concatenate(numbers), values, names, labels)
+
+
+def _side_by_side(path: Path, parts: list[tuple[str, list[Array]]], count: int) -> tuple[Array, list[str]]:
+    """One matrix from each column's pieces. A column of lists, `q`, becomes `q_0`, `q_1`, ..."""
+    names: list[str] = []
+    firsts = []
+    for name, pieces in parts:
+        firsts.append(len(names))
+        widths = {piece.shape[1] for piece in pieces if piece.ndim == 2 and piece.size}
+        if len(widths) > 1:
+            raise InputError(f"{path}: the lists in column {quoted(name)} have {sorted(widths)} values.")
+        names += [f"{name}_{index}" for index in range(widths.pop())] if widths else [name]
+    check_size(path, columns=len(names))
+    matrix = np.full((count, len(names)), np.nan)
+    for first, (_, pieces) in zip(firsts, parts, strict=True):
+        row = 0
+        for piece in pieces:
+            block = piece[:, None] if piece.ndim == 1 else piece
+            matrix[row : row + len(block), first : first + block.shape[1]] = block
+            row += len(block)
+        pieces.clear()
+    return matrix, names
