@@ -19,7 +19,7 @@ class FunctionActor:
         call = caller(function, 1, with_rng=names_rng(function))
         if call is None:
             raise InputError(
-                f"{name} takes {parameters(function)}; it must take (obs) or (obs, rng). The random generator "
+                f"{name} takes {parameters(function)}; it must take (obs) or (obs, rng). The generator "
                 "is passed only to a parameter named rng. Bind any others with functools.partial."
             )
         self._call, self._space, self._name = call, layout.action_space, name

@@ -116,7 +116,7 @@ def _names(declared: Any, count: int) -> tuple[str, ...]:
 def _columns(name: str, declared: Any, count: int) -> tuple[int, ...]:
     if declared is None:
         return ()
-    columns = list(declared) if _is_list(declared) else [None]
+    columns: list[Any] = list(declared) if _is_list(declared) else [None]
     if columns and count == 0:
         raise _invalid(name, declared, "be left out, since a Discrete observation has no columns")
     if not all(is_integer(column) and 0 <= column < count for column in columns):

@@ -18,7 +18,7 @@ def unpack(result: Any, method: str, parts: tuple[str, ...]) -> Any:
 
 
 class Outputs:
-    """One call's results as float64 copies, with `sound` false for each row that holds an impossible value."""
+    """One call's results as float64 copies, with `sound` false on rows that hold an impossible value."""
 
     def __init__(self, layout: Layout, method: str, n: int) -> None:
         self._layout, self._method, self._n = layout, method, n

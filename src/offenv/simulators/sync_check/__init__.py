@@ -1,0 +1,1 @@
+"""Tries a simulator's sync out before any answer depends on it."""
