@@ -11,7 +11,7 @@ import pyarrow.compute
 
 from offenv.core.arrays import Array
 from offenv.core.errors import InputError
-from offenv.logs.names import quoted
+from offenv.logs.names import composed, quoted
 
 pc: Any = pyarrow.compute  # its functions are made at import, where a type checker cannot see them
 
@@ -139,7 +139,7 @@ def label_codes(cells: Cells, known: dict[str, int]) -> Array:
     if pa.types.is_nested(values.type):
         raise InputError(f"{cells.path}: column {quoted(cells.name)} should hold one name or number a row.")
     encoded = pc.dictionary_encode(pc.fill_null(trimmed(pc.cast(values, pa.string())), ""))
-    labels = encoded.dictionary.to_pylist()
+    labels = map(composed, encoded.dictionary.to_pylist())
     codes = [-1 if label in ("", "nan") else known.setdefault(label, len(known)) for label in labels]
     return np.array(codes, np.int32)[encoded.indices.to_numpy()]
 

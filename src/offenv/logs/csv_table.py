@@ -31,8 +31,9 @@ def open_csv(path: Path, columns: ColumnMap) -> Table:
 
     Only that line is sniffed: on a whole file, the sniffer may skip rows to make the others fit.
     """
+    head = _head(path)
     best = None
-    for number, line in _worded_lines(path):
+    for number, line in _worded(head):
         delimiter, names = _split_header(line)
         check_size(path, columns=len(names))
         merit = (columns.roles_named(names) if len(names) > 1 else 0, len(names))
@@ -42,22 +43,24 @@ def open_csv(path: Path, columns: ColumnMap) -> Table:
             break
     if best is None:
         raise InputError(f"{path} is empty or has no header. Its first row should name the columns.")
-    _, number, delimiter, names = best
+    merit, number, delimiter, names = best
     if len(names) < 2:
         raise InputError(
             f"{path}: found no header with names separated by commas, semicolons or tabs. "
             f"Row {number} is {quoted(''.join(names))}."
         )
+    if merit[0] == 2:
+        _refuse_data_in_title(path, head[: number - 1], delimiter, len(names))
     return Table(path, names, partial(_batches, path, number, delimiter, len(names)), delimiter == ";")
 
 
 def is_prose(path: Path, columns: ColumnMap) -> bool:
     """Whether a text file is, say, a README beside the logs."""
-    headers = (_split_header(line)[1] for _, line in _worded_lines(path))
+    headers = (_split_header(line)[1] for _, line in _worded(_head(path)))
     return not any(len(names) > 1 and columns.roles_named(names) for names in headers)
 
 
-def _worded_lines(path: Path) -> Iterator[tuple[int, str]]:
+def _head(path: Path) -> list[str]:
     try:
         with path.open(encoding="utf-8-sig") as file:
             head = file.read(_HEAD_CHARACTERS)
@@ -65,9 +68,26 @@ def _worded_lines(path: Path) -> Iterator[tuple[int, str]]:
         raise InputError(f"{path} {_NOT_UTF8}") from None
     if "\0" in head:
         raise InputError(f"{path} is corrupt, or {_NOT_UTF8}")
-    for number, line in enumerate(head.split("\n", _HEAD_LINES)[:_HEAD_LINES], start=1):
+    return head.split("\n", _HEAD_LINES)[:_HEAD_LINES]
+
+
+def _worded(lines: Sequence[str]) -> Iterator[tuple[int, str]]:
+    for number, line in enumerate(lines, start=1):
         if re.search(r"(?<![\d.])[^\W\d]", line):  # a letter, other than the e of 1e-3
             yield number, line
+
+
+def _refuse_data_in_title(path: Path, title: Sequence[str], delimiter: str, width: int) -> None:
+    """Sorting a whole file moves its header below some rows, which must not pass for a title."""
+    for number, line in enumerate(title, start=1):
+        numeric = sum(
+            bool(re.fullmatch(r'[\s"+-]*[.,]?\d[\d\s".,eE+-]*', cell)) for cell in line.split(delimiter)
+        )
+        if line.count(delimiter) >= width - 1 and numeric >= 2:
+            raise InputError(
+                f"{path}, row {number} looks like data, but is above the header in row {len(title) + 1}. "
+                "Move the header to the top, or remove the row."
+            )
 
 
 @lru_cache(maxsize=256)  # the files of a folder share their header

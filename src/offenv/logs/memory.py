@@ -103,13 +103,15 @@ def _numbers(item: Any, name: str, where: str) -> Array | None:
     if array.ndim > 2:
         advice = "Images cannot be used: log a state estimate, flat" if name == "observations" else "Keep it"
         raise InputError(f"{where}: `{name}` has shape {array.shape}. {advice} in one row a step.")
-    return np.where(value.mask, np.nan, array) if np.ma.is_masked(value) else array
+    return np.where(np.ma.getmask(value), np.nan, array) if np.ma.is_masked(value) else array
 
 
 def _vectors(item: Any, name: str, where: str) -> Array:
     array = _numbers(item, name, where)
     if array is None:
-        found = f"has the keys {list(item)}" if isinstance(item, Mapping) else f"is a {type(item).__name__}"
+        found = (
+            f"has the keys {list(item)}" if isinstance(item, Mapping) else f"is of type {type(item).__name__}"
+        )
         raise InputError(
             f"{where} has no `{name}`: it {found}. An episode is a dict or an object with `observations`, "
             "`actions`, `rewards` and `terminations`."

@@ -1,12 +1,18 @@
 """Comparing, sorting and listing the names of columns, files and episodes."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 
 def plain(name: str) -> str:
     """A name without regard to letter case, spacing, or the `#` that `numpy.savetxt` puts before a header."""
-    return re.sub(r"[\s_]+", "_", name.strip().lstrip("#").strip().casefold())
+    return re.sub(r"[\s_]+", "_", composed(name).strip().lstrip("#").strip().casefold())
+
+
+def composed(name: str) -> str:
+    """An accented letter has two spellings in Unicode that look the same."""
+    return unicodedata.normalize("NFC", name)
 
 
 def natural(name: str) -> list[str | int]:

@@ -31,7 +31,9 @@ class Rows:
     def __len__(self) -> int:
         return len(self.numbers)
 
-    def place(self, row: int | np.integer, role: str | None = None, column: int | np.integer = 0) -> str:
+    def place(
+        self, row: int | np.integer | Array, role: str | None = None, column: int | np.integer = 0
+    ) -> str:
         cell = "" if role is None else f", column {quoted(self.names[role][column])}"
         return f"{self.path}, row {self.numbers[row]}{cell}"
 

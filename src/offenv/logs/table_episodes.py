@@ -12,7 +12,7 @@ from offenv.logs.rows import Rows
 
 
 def episodes_of(rows: Rows) -> list[Episode]:
-    closing = np.isnan(rows.values["action"]).all(axis=1)
+    closing = _empty(rows, "action")
     _require_finite(rows, "observation", np.zeros(len(rows), bool))
     _require_finite(rows, "action", closing)
     if "next_observation" in rows.values:
@@ -22,9 +22,13 @@ def episodes_of(rows: Rows) -> list[Episode]:
                 f"{rows.path}: the observation has {len(own)} columns ({listed(own)}) but the next one has "
                 f"{len(following)} ({listed(following)}). Match them with next_observation=[...]."
             )
-        _require_finite(rows, "next_observation", np.isnan(rows.values["next_observation"]).all(axis=1))
+        _require_finite(rows, "next_observation", _empty(rows, "next_observation"))
     groups, marks = group_rows(rows, closing), end_marks(rows)
     return [_episode(rows, group, closing, marks, alone=len(groups) == 1) for group in groups]
+
+
+def _empty(rows: Rows, role: str) -> Array:
+    return np.asarray(np.isnan(rows.values[role]).all(axis=1))
 
 
 def _require_finite(rows: Rows, role: str, excused: Array) -> None:
