@@ -1,0 +1,121 @@
+"""Tables as people save them give the clean result, or a message that names the cause."""
+
+import numpy as np
+import pytest
+
+from offenv.core.errors import InputError
+from offenv.logs import csv_table, limits
+from offenv.logs.read import read_logs
+
+HEADER = "episode,obs_0,obs_1,action_0,reward,terminated"
+BODY = ["0,0.5,1.25,-1.5,0.1,false", "0,1.5,2.25,0.5,0.2,true", "0,2.5,3.25,,,", "1,7.5,8.5,1.5,0.3,false"]
+CLEAN = "\n".join([HEADER, *BODY])
+
+
+def each_line(change):
+    return "\n".join(change(number, line) for number, line in enumerate(CLEAN.split("\n")))
+
+
+SAVED = {
+    "clean": CLEAN,
+    "semicolons": CLEAN.replace(",", ";"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "tabs": CLEAN.replace(",", "\t"),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "header case and spaces": CLEAN.replace(HEADER, "Episode, Obs 0, OBS_1 ,Action 0,Reward,Terminated"),
+    "savetxt header": "# " + CLEAN,
+    "title": 'Bench 3, the "good" runs\n\n' + CLEAN,
+    "title with one quote": '"Bench 3\n' + CLEAN,
+    "title with CRLF": ("Bench 3\n\n" + CLEAN).replace("\n", "\r\n"),
+    "padded title": "Bench 3,,,,,\nrate,100,,,,\n,,,,,\n" + CLEAN,
+    "empty rows": CLEAN.replace("\n", "\n\n,,,,,\n  \n,,\n"),
+    "yes and no": CLEAN.replace("true", "Yes").replace("false", "no"),
+    "capitals": CLEAN.upper(),
+    "ones and zeros": CLEAN.replace("true", "1.0").replace("false", "0"),
+    "names as text": CLEAN.replace("\n0,", "\nmorning,").replace("\n1,", "\nevening,"),
+    "index column": each_line(lambda number, line: f"{number - 1 if number else ''},{line}"),
+    "trailing delimiter": each_line(lambda number, line: line + ","),
+    "quoted": each_line(lambda number, line: '"' + line.replace(",", '","') + '"'),
+    "quoted decimal commas": each_line(
+        lambda _, line: '"' + line.replace(",", '","').replace(".", ",") + '"'
+    ),
+    "spaces after commas": CLEAN.replace(",", ", "),
+    "NaN on the closing row": CLEAN.replace(",,,", ",NaN,nan,NA"),
+    "notes": each_line(lambda number, line: line + (',"so, so\nwindy"' if number else ",notes")),
+}
+
+
+@pytest.mark.parametrize("text", SAVED.values(), ids=SAVED)
+def test_same_result_as_the_clean_table(write, text):
+    first, second = read_logs(write(text))
+    assert first.observations.tolist() == [[0.5, 1.25], [1.5, 2.25], [2.5, 3.25]]
+    assert first.actions.tolist() == [[-1.5], [0.5]]
+    assert first.rewards.tolist() == [0.1, 0.2]
+    assert first.terminations.tolist() == [False, True]
+    assert second.observations.tolist() == [[7.5, 8.5], [7.5, 8.5]]
+    assert second.terminations.tolist() == [False]
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        (["obs,action", "1,2", "3 m,4"], r"log.csv, row 3, column 'obs': '3 m' is not a number"),
+        (["Title", "obs,action", "", " ", "1,2", " ", "x,4", " "], r"row 7, column 'obs'"),
+        (["obs,action", "1,2", "obs,action", "1,2"], r"row 3, column 'obs'"),
+        (["obs,action", '"1,234",2', '"5,678",2'], r"row 2, column 'obs': '1,234' is ambiguous"),
+        (["obs;action", "1.234;2", "5;2"], r"'1.234' is ambiguous"),
+        (["obs;action", "1.234;2,5"], r"has a comma, but .* has a point"),
+        (["obs;action", "1.234,5;2"], r"'1.234,5' is not a number"),
+        (["obs,action", "1,2", ",4"], r"row 3, column 'obs' is empty"),
+        (["obs,action", "inf,2"], r"row 2, column 'obs' is infinite"),
+        (["obs,action,terminated", "1,2,maybe"], r"row 2, column 'terminated': 'maybe' should be true"),
+        (["obs,action,reward", "1,2,3", "4,5"], r"row 3: 2 cells, but the header has 3"),
+        (["obs,action", "1,5,2,5", "1,5,2,5"], r"row 2: 4 cells, but the header has 2"),
+        (["obs,action,note", '1,2,"open', "3,4,b", "5,6,c"], r"row 2, cell 3: a quote opens"),
+        (["obs,action,note", "1,2,", ",,total"], r"row 3, column 'obs' is empty"),
+        (["-1,2", "obs,action", "3,4"], "row 1 looks like data, but is above the header"),
+        (["obs,action"], "a header but no rows"),
+        ([""], "empty or has no header"),
+        (["1e-3,2", "3,4"], "empty or has no header"),
+        (["obs action", "1 2"], "separated by commas"),
+        (["obs,action", "1,2", "\0\0\0"], "corrupt"),
+    ],
+)
+def test_message_names_the_cause(write, lines, message):
+    with pytest.raises(InputError, match=message) as caught:
+        read_logs(write(*lines))
+    assert "\n" not in str(caught.value)
+
+
+def test_one_clear_number_settles_the_decimal_mark(write):
+    (episode,) = read_logs(write("obs;action", "1,234;0,125"))
+    assert (episode.observations[0, 0], episode.actions[0, 0]) == (1.234, 0.125)
+
+
+def test_both_spellings_of_an_accent_are_one_name(write):
+    (episode,) = read_logs(write("episode,obs,action", "zo\u00eb,1,0", "zoe\u0308,2,0"))
+    assert len(episode) == 2
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "cp1252"])
+def test_other_encodings_are_refused(write, encoding):
+    with pytest.raises(InputError, match="not UTF-8"):
+        read_logs(write("obs,action,note", "1,2,café", encoding=encoding))
+
+
+def test_rows_keep_their_numbers_across_blocks(write, monkeypatch):
+    monkeypatch.setattr(csv_table, "_BLOCK_BYTES", 256)
+    lines = ["obs,action", *(f"{row},1" if row % 7 else " " for row in range(2, 500))]
+    (episode,) = read_logs(write(*lines))
+    np.testing.assert_array_equal(episode.observations[:-1, 0], [row for row in range(2, 500) if row % 7])
+    with pytest.raises(InputError, match="row 500, column 'action'"):
+        read_logs(write(*lines, "1,x"))
+
+
+@pytest.mark.parametrize("what", ["rows", "numbers", "columns", "bytes"])
+def test_limits(write, monkeypatch, what):
+    monkeypatch.setitem(limits.LIMITS, what, 3)
+    with pytest.raises(InputError, match=f"limit of 3 {what}"):
+        read_logs(write(CLEAN))
