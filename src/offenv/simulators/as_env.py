@@ -40,10 +40,11 @@ class SimulatorEnv(gymnasium.Env):
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if self._state is None:
-            raise gymnasium.error.ResetNeeded("Call reset before the first step, and after each termination.")
+            raise gymnasium.error.ResetNeeded("Call reset before the first step.")
         batch = _batch_of_one(self._plant.layout.action_space, action)
         state, observation, reward, terminated = self._plant.step(self._state, batch, self.np_random, _ACTIVE)
-        self._state = None if terminated[0] else state
+        self._state = state
+        reward = np.nan_to_num(reward)  # stepped after terminating, and unable to carry on
         self._steps += 1
         truncated = self.step_limit is not None and bool(self._steps >= self.step_limit)
         return self._single(observation), float(reward[0]), bool(terminated[0]), truncated, {}

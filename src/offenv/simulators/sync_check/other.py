@@ -87,11 +87,13 @@ def ignored_by_sync(plant: Plant, level: float) -> list[Ignored]:
 
 class _Trials:
     def __init__(self, plant: Plant, level: float) -> None:
-        space, rows = plant.layout.action_space, row_count(plant)
+        space, steps, rows = plant.layout.action_space, _STEPS, row_count(plant)
+        if not isinstance(plant.layout.observation_space, Box):
+            steps, rows = 4, max(rows, 160)  # a discrete outcome says less, so spend the time on more rows
         rng = np.random.default_rng(1)
         self._plant = plant
         self._action = actions_at(space, np.full(shape_of(space), level))
-        others, self._actions = actions_at(space, rng.random((2, _STEPS, rows, *shape_of(space))))
+        others, self._actions = actions_at(space, rng.random((2, steps, rows, *shape_of(space))))
         other = run(plant, others, seed=1)
         # Steps differ as well as copies, so that clocks do, and so do copies with one and the same start.
         alive = np.argwhere(other.stepped)

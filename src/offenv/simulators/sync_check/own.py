@@ -50,15 +50,14 @@ def changed_by_own_sync(plant: Plant) -> list[int]:
         return [0] if repeatable and differs.mean() - 1 / math.sqrt(len(differs)) > 0.25 else []
 
     blur = _blur(layout, plain, at, kept)
-    blurred = own
-    if repeatable:
-        seen = plain.observation[at]
-        nearby = np.clip(seen + blur * rng.standard_normal(seen.shape), *_range(plain))
-        try:
-            blurred = synced(nearby - seen)
-        except InputError:  # it takes only observations that it could have made
-            repeatable = False
+    seen = plain.observation[at]
+    nearby = np.clip(seen + blur * rng.standard_normal(seen.shape), *_range(plain))
+    try:
+        blurred = synced(nearby - seen)
+    except InputError:  # it takes only observations that it could have made
+        blurred, repeatable = own, False
 
+    # With equal seeds each row can be compared; without, only the means. Above 1 is beyond excuse.
     excess = np.zeros(len(blur) + 1)
     for step in range(at, end):
         kept = plain.stepped[step] & own.stepped[step] & blurred.stepped[step]
@@ -73,7 +72,7 @@ def changed_by_own_sync(plant: Plant) -> list[int]:
             excess = np.maximum(excess, typical / (4 * np.quantile(excusable, 0.75, axis=0) + negligible))
             allowed = 1.5 * excusable.mean(axis=0)
         else:
-            allowed = 2 * np.append(blur, plain.reward[step][kept].std())
+            allowed = np.append(2 * blur, np.inf) + 2 * np.abs((got_blurred - got).mean(axis=0))
         chance = 6 * change.std(axis=0) / math.sqrt(len(change))
         excess = np.maximum(excess, np.abs(change.mean(axis=0)) / (np.maximum(chance, allowed) + negligible))
     changed = [int(column) for column in np.argsort(-excess) if excess[column] > 1]
