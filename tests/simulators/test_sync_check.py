@@ -102,3 +102,8 @@ def test_accepts_discrete_observations(options, repeatable):
 def test_refuses_a_faulty_discrete_sync(fault, repeatable):
     with pytest.raises(InputError, match="sync"):
         open_simulator(Table(fault=fault, own_rng=unseeded(repeatable)))
+
+
+def test_refuses_a_sync_that_does_nothing_where_no_column_persists():
+    with pytest.raises(InputError, match="did not take"):
+        open_simulator(Cart(fault="nothing", wall=True, start=0.01))

@@ -47,6 +47,11 @@ class _Weights(NamedTuple):
     def took(self) -> bool:
         return abs(self.target) > 0.1 + 3 * self.target_error
 
+    @property
+    def lasts(self) -> bool:
+        """Its own value hardly fades, as with a position, a goal or a clock."""
+        return self.own > 0.92 and self.own - 4 * self.own_error > 0.2
+
     def follows_own(self, tolerance: float) -> bool:
         """Whether it clearly follows its own value, and the target by less than that share."""
         persistence = min(self.own, 1)
@@ -66,8 +71,11 @@ def ignored_by_sync(plant: Plant, level: float) -> list[Ignored]:
         wrong = weights[0].follows_own(0.15) and weights[0].own > 0.6
         return [Ignored(0, True)] if wrong or _moves_as_if_unsynced(whole, trials.unsynced()) else []
 
-    suspects = [column for column, weight in enumerate(weights) if weight.follows_own(0.4)]
     nothing_took = not any(weight.took for weight in weights)
+    if nothing_took and _has_no_effect(whole, trials.sync(trials.times, None)):
+        return [Ignored(int(column), True) for column in np.flatnonzero((whole.own != whole.target).any(0))]
+
+    suspects = [column for column, weight in enumerate(weights) if weight.follows_own(0.4) or weight.lasts]
     ignored = []
     for column in sorted(suspects, key=lambda c: -weights[c].own)[:_MOST_SUSPECTS]:
         # Other columns can mask the target's effect, through stiff springs say; so move this one alone.
@@ -79,7 +87,7 @@ def ignored_by_sync(plant: Plant, level: float) -> list[Ignored]:
             continue
         # At the start, no past action is hidden in the state, so none can explain the column.
         at_start = _fit(trials.sync(np.zeros_like(trials.times), trials.starts), column)
-        certain = nothing_took or weights[column].own > 0.92 or at_start.follows_own(0.4)
+        certain = nothing_took or weights[column].lasts or at_start.follows_own(0.4)
         if certain or weights[column].own > 0.6:
             ignored.append(Ignored(column, certain))
     return ignored
@@ -145,6 +153,15 @@ def _fit(trial: _Trial, column: int) -> _Weights:
     residual = (trial.outcome[:, column] - inputs @ weights) / (1 - leverage)
     errors = np.sqrt(solver**2 @ residual**2)
     return _Weights(weights[0], weights[1], errors[0], errors[1])
+
+
+def _has_no_effect(synced: _Trial, unsynced: _Trial) -> bool:
+    """With equal seeds nothing differs, although the outcome plainly depends on the observation."""
+    if len(synced.own) < _FEWEST_ROWS or not np.array_equal(synced.outcome, unsynced.outcome):
+        return False
+    own, outcome = ((x - x.mean(axis=0)) / (x.std(axis=0) + 1e-9) for x in (synced.own, synced.outcome))
+    correlation = np.abs(own.T @ outcome).max() / len(own)
+    return bool(correlation > math.tanh(5 / math.sqrt(len(own) - 3)))
 
 
 def _moves_as_if_unsynced(synced: _Trial, reference: _Trial) -> bool:
