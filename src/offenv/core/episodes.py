@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import overload
 
 from offenv.core.arrays import Array
+from offenv.core.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +49,13 @@ class Logs(Sequence[Episode]):
         return self._episodes[index]
 
     def __add__(self, other: Iterable[Episode]) -> "Logs":
-        return Logs((*self, *other), self.observation_names)
+        own, others = self.observation_names, getattr(other, "observation_names", None)
+        if own and others and own != others and sorted(own) == sorted(others):
+            raise InputError(
+                f"These logs have the same columns in different orders: {', '.join(own)} and "
+                f"{', '.join(others)}. Read both with the same observation=[...]."
+            )
+        return Logs((*self, *other), own or others)
 
     def __repr__(self) -> str:
         return f"Logs({len(self)} episodes, {sum(map(len, self))} steps)"

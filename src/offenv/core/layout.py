@@ -45,6 +45,14 @@ class Layout:
     def encode(self, observation: Array, action: Array) -> Array:
         return np.concatenate([self.encode_observation(observation), self.encode_action(action)], axis=1)
 
+    def without_exogenous(self, observation: Array) -> Array:
+        """With goals and clocks set to zero."""
+        if not self.exogenous:
+            return observation
+        observation = observation.copy()
+        observation[:, list(self.exogenous)] = 0
+        return observation
+
     def difference(self, observation: Array, reference: Array) -> Array:
         """`observation - reference` for a Box, by the short way round for angles and quaternions."""
         difference = observation - reference

@@ -50,3 +50,22 @@ class Transitions:
         """Each episode's own discounted return, as far as it was logged."""
         discounted = np.where(self.time < horizon, gamma**self.time * self.reward, 0.0)
         return np.bincount(self.episode, discounted, self.episodes)
+
+    @cached_property
+    def controller(self) -> Array:
+        """A number for the controller behind each row; episodes with no name share one."""
+        numbers = {name: number for number, name in enumerate(dict.fromkeys(self.controllers))}
+        return np.array([numbers[name] for name in self.controllers])[self.episode]
+
+    def beginnings(self, episodes: Array, longest: int) -> "Transitions":
+        """The first steps of some episodes, which are given in rising order."""
+        rows = np.isin(self.episode, episodes) & (self.time < longest)
+        by_row = (self.observation, self.action, self.command, self.reward, self.terminated)
+        observation, action, command, reward, terminated = (column[rows] for column in by_row)
+        return Transitions(
+            *(observation, action, command, reward, terminated),
+            self.next_observation[rows],
+            self.next_known[rows],
+            np.minimum(self.lengths[episodes], longest),
+            tuple(self.controllers[episode] for episode in episodes),
+        )

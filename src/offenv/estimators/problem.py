@@ -34,6 +34,7 @@ class Finding:
     occupancy: Occupancy  # where the estimator believes the policy goes
     notes: tuple[str, ...] = ()  # what it did, in plain sentences
     doubts: tuple[Doubt, ...] = ()
+    uses_logs: bool = True
 
 
 # Given a policy and its rollouts in the uncorrected simulator.

@@ -32,12 +32,14 @@ def train(
     *,
     steps: int,
     hidden: int = 64,
+    window: int = 1,
     label: str = "Learning",
 ) -> Networks:
     """Fit one network for each row of `weights`, `(members, rows)`, to inputs of about unit scale.
 
     The rows that a member gives no weight are its validation set: it keeps the parameters that did best
-    on them, and training ends early once every member has long stopped improving.
+    on them, and training ends early once every member has long stopped improving. The loss is handed
+    runs of `window` consecutive rows.
     """
     inputs, targets = inputs.astype(np.float32, copy=False), targets.astype(np.float32, copy=False)
     start = Networks.initial(len(weights), (inputs.shape[1], hidden, hidden, targets.shape[1]), rng)
@@ -45,7 +47,10 @@ def train(
     moments = _ADAM.init(parameters)
     weights = (weights / np.maximum(weights.mean(axis=1, keepdims=True), 1e-30)).astype(np.float32)
 
-    checked = np.resize(rng.permutation(len(inputs)), _VALIDATION_ROWS)
+    def runs_from(firsts: Array) -> Array:
+        return (firsts[..., None] + np.arange(window)).reshape(*firsts.shape[:-1], -1) % len(inputs)
+
+    checked = runs_from(np.resize(rng.permutation(len(inputs)), _VALIDATION_ROWS // window))
     importance = weights[:, checked].mean(axis=0)
     held_out = (weights[:, checked] == 0) * importance
     unvalidated = held_out.sum(axis=1) == 0
@@ -57,7 +62,7 @@ def train(
     last_gain = 0
     with stage(label, rounds) as advance:
         for index in range(rounds):
-            rows = rng.integers(len(inputs), size=(_STEPS_A_ROUND, _BATCH))
+            rows = runs_from(rng.integers(len(inputs), size=(_STEPS_A_ROUND, _BATCH // window)))
             batches = inputs[rows], targets[rows], weights[:, rows].swapaxes(0, 1)
             rate = _LEARNING_RATE * (0.505 + 0.495 * np.cos(np.pi * index / rounds))
             parameters, moments = _run_round(parameters, moments, batches, np.float32(rate), loss)

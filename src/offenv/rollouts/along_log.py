@@ -19,7 +19,7 @@ def next_actions(actor: Actor, logs: Transitions, rng: np.random.Generator) -> A
         pieces = np.array_split(following, -(-len(logs) // _LARGEST_BATCH))
         return np.concatenate([actor.act(actor.reset(len(piece)), piece, rng)[1] for piece in pieces])
     actions = np.empty_like(logs.action)
-    for episodes in lockstep.batches(logs, np.arange(logs.episodes), _LARGEST_BATCH):
+    for episodes in lockstep.batches(logs.lengths, _LARGEST_BATCH):
         memory, _ = actor.act(actor.reset(len(episodes)), logs.observation[logs.first_rows[episodes]], rng)
         for rows, running in lockstep.steps(logs, episodes):
             memory, action = actor.act(actor.remember(memory, logs.command[rows]), following[rows], rng)

@@ -72,6 +72,13 @@ def roll_out(
                 return Rollouts(value, error, returns, evened, first, members, recorder.finish(returns))
 
 
+def rehearse(actor: Actor, plant: Plant, rng: np.random.Generator) -> None:
+    """Take one step, so that a policy or simulator that does not work is reported before any long fit."""
+    n = min(plant.max_batch, 7)
+    state, observation = plant.reset(n, rng)
+    plant.step(state, actor.act(actor.reset(n), observation, rng)[1], rng, np.ones(n, bool))
+
+
 class _Episodes:
     """One batch of episodes, and the only holder of their simulator state."""
 

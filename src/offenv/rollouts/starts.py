@@ -6,11 +6,20 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from offenv.core.arrays import Array
+from offenv.core.errors import InputError
 from offenv.core.protocols import Plant
 
 _NEIGHBOURS = 4
 _MOST_RESETS = 40_000
 _MOST_COLUMNS = 12  # beyond this, near starts say little about each other and the search is slow
+
+
+def insist_on_sync(plant: Plant, purpose: str, otherwise: str = "") -> None:
+    if not plant.can_sync:
+        raise InputError(
+            f"{purpose} needs a simulator that can be set to an observation, and this one cannot. Give it "
+            f"sync(state, obs), or a Gymnasium environment set_observation(obs){otherwise}."
+        )
 
 
 def begin(plant: Plant, n: int, starts: Array | None, rng: np.random.Generator) -> tuple[Any, Array]:

@@ -1,0 +1,79 @@
+"""A policy's value function in a simulator, from the returns of its rollouts."""
+
+from collections.abc import Callable
+
+import numpy as np
+from gymnasium.spaces import Discrete
+
+from offenv.core.arrays import Array
+from offenv.core.layout import Layout
+from offenv.core.objective import Objective
+from offenv.learning import losses
+from offenv.learning.scaling import Scaling
+from offenv.learning.training import train
+from offenv.rollouts.occupancy import Occupancy
+
+# From observations and their step numbers to the return still to come; zero at the horizon.
+ValueFunction = Callable[[Array, Array], Array]
+
+_TIME_BINS = 12
+_FOLDS = 2
+
+
+def fit_value(
+    layout: Layout, occupancy: Occupancy, objective: Objective, rng: np.random.Generator
+) -> ValueFunction:
+    horizon = np.inf if objective.horizon is None else objective.horizon
+
+    def lateness(time: Array) -> Array:
+        """Zero while the horizon is too far off to matter, and one at the horizon."""
+        return time / horizon if objective.gamma == 1 else objective.gamma ** np.maximum(horizon - time, 0)
+
+    fit = _tabulated if isinstance(layout.observation_space, Discrete) else _regressed
+    value = fit(layout, occupancy, lateness(occupancy.time), rng)
+    return lambda observation, time: value(observation, lateness(time)) * (time < horizon)
+
+
+def _tabulated(
+    layout: Layout, occupancy: Occupancy, lateness: Array, rng: np.random.Generator
+) -> ValueFunction:
+    def period(lateness: Array) -> Array:
+        return np.minimum(np.sqrt(np.maximum(1 - lateness, 0)) * _TIME_BINS, _TIME_BINS - 1).astype(int)
+
+    periods, returns = period(lateness), occupancy.return_to_go
+    usual = (np.bincount(periods, returns, _TIME_BINS) + returns.mean()) / (
+        np.bincount(periods, None, _TIME_BINS) + 1
+    )
+    states, state = np.unique(occupancy.observation, return_inverse=True)
+    sums, visits = np.zeros((2, len(states), _TIME_BINS))
+    np.add.at(sums, (state, periods), returns - usual[periods])
+    np.add.at(visits, (state, periods), 1)
+    # A state seldom seen in one period is taken to be as much better than usual as it is in the others.
+    overall = sums.sum(axis=1, keepdims=True) / visits.sum(axis=1, keepdims=True)
+    advantage = (sums + overall) / (visits + 1)
+
+    def value(observation: Array, lateness: Array) -> Array:
+        place = np.minimum(np.searchsorted(states, observation), len(states) - 1)
+        return usual[period(lateness)] + advantage[place, period(lateness)] * (states[place] == observation)
+
+    return value
+
+
+def _regressed(
+    layout: Layout, occupancy: Occupancy, lateness: Array, rng: np.random.Generator
+) -> ValueFunction:
+    def points(observation: Array, lateness: Array) -> Array:
+        return np.column_stack([layout.encode_observation(observation), lateness, lateness**8])
+
+    inputs, returns = points(occupancy.observation, lateness), occupancy.return_to_go[:, None]
+    scaling, size = Scaling.of(inputs), Scaling.of(returns)
+    inputs = scaling(inputs)
+    low, high = inputs.min(axis=0), inputs.max(axis=0)
+    weights = 1.0 * (occupancy.episode % 5 != np.arange(_FOLDS)[:, None])
+    networks = train(losses.squared, inputs, size(returns), weights, rng, steps=800, label="Learning values")
+
+    def value(observation: Array, lateness: Array) -> Array:
+        scaled = networks.predict_mean(np.clip(scaling(points(observation, lateness)), low, high))
+        return np.clip(scaled * size.spread + size.mean, returns.min(), returns.max())[:, 0]
+
+    return value

@@ -1,0 +1,1 @@
+"""Grounding for Box observations."""

@@ -1,0 +1,79 @@
+"""A delay, a lag and a gain between the command and what the simulator is given."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from gymnasium.spaces import Box
+from scipy.signal import lfilter
+
+from offenv.core.arrays import Array
+from offenv.core.layout import Space, clip_to
+from offenv.core.transitions import Transitions
+
+
+@dataclass(frozen=True)
+class Actuator:
+    delay: float = 0.0  # in steps; a fraction blends the two commands around it
+    lag: float = 0.0  # the share of its last output that a first-order lag keeps
+    gain: float = 1.0
+    primed: bool = False  # begins as if the first command had always been held, rather than at rest
+
+    @property
+    def direct(self) -> bool:
+        return (self.delay, self.lag, self.gain) == (0, 0, 1)
+
+    def applied_along(self, logs: Transitions, space: Space) -> Array:
+        """What `Drive` would have applied at each logged step."""
+        if self.direct:
+            return logs.action
+        applied = np.empty_like(logs.action)
+        whole, fraction = int(self.delay), self.delay % 1
+        for first, length in zip(logs.first_rows, logs.lengths, strict=True):
+            commands = logs.action[first : first + length]
+            before = self.initial(commands[:1], space)
+            padded = np.concatenate([before.repeat(whole + 1, axis=0), commands])
+            output = padded[1 : length + 1]
+            if isinstance(space, Box):
+                blended = (1 - fraction) * output + fraction * padded[:length]
+                output = self.gain * lfilter([1 - self.lag], [1, -self.lag], blended, 0, self.lag * before)[0]
+            applied[first : first + length] = output
+        return clip_to(space, applied)
+
+    def initial(self, first_command: Array, space: Space) -> Array:
+        if self.primed:
+            return first_command
+        rest = clip_to(space, np.zeros_like(first_command))
+        return rest if isinstance(space, Box) else rest + int(space.start)
+
+    def describe(self) -> list[str]:
+        phrases = [
+            (self.delay > 0, f"a {self.delay:.2g}-step delay"),
+            (self.lag > 0, f"a {-1 / math.log(self.lag or 0.5):.2g}-step actuator lag"),
+            (self.gain != 1, f"an action gain of {self.gain:.2g}"),
+        ]
+        return [phrase for present, phrase in phrases if present]
+
+
+class Drive:
+    """An actuator in use, with the commands it still holds."""
+
+    def __init__(self, actuator: Actuator, space: Space) -> None:
+        self._actuator, self._space = actuator, space
+        self._queue: list[Array] = []  # oldest first
+        self._output = np.zeros(0)
+
+    def apply(self, command: Array) -> Array:
+        actuator = self._actuator
+        if actuator.direct:
+            return command
+        if not self._queue:
+            self._output = actuator.initial(command, self._space)
+            self._queue = [self._output] * (int(actuator.delay) + 2)
+        self._queue = [*self._queue[1:], command]
+        if not isinstance(self._space, Box):
+            return self._queue[1]
+        fraction = actuator.delay % 1
+        blended = (1 - fraction) * self._queue[1] + fraction * self._queue[0]
+        self._output = actuator.lag * self._output + (1 - actuator.lag) * blended
+        return clip_to(self._space, actuator.gain * self._output)

@@ -1,0 +1,184 @@
+"""Learn a `BoxModel` from the logs' twins."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from offenv.core.arrays import Array
+from offenv.core.protocols import Plant
+from offenv.core.transitions import Transitions
+from offenv.grounding.box.ending import Ending, Endings, Limits, fit_ending
+from offenv.grounding.box.features import Features, Inputs, place
+from offenv.grounding.box.model import BoxModel, action_kinds, reward_pairs
+from offenv.grounding.box.noise import Noise, match_variance
+from offenv.grounding.box.probing import ends_next, wander
+from offenv.grounding.box.residual import Residual
+from offenv.grounding.box.residual_fit import Rows, fit_residual
+from offenv.grounding.box.survey import survey
+from offenv.grounding.corrected import HeldOutTwins
+from offenv.learning.folds import Split
+from offenv.learning.scaling import Scaling
+from offenv.learning.sparse import least_squares
+from offenv.learning.support import Support
+from offenv.learning.whitening import whiten, whitening_taps
+
+_DRAWS = 4
+_SLIGHT = 0.1  # the share of the unexplained variance below which a simulator's own noise can be ignored
+
+
+def fit_box(plant: Plant, logs: Transitions, rng: np.random.Generator) -> tuple[BoxModel, HeldOutTwins]:
+    fit = _Fit(plant, logs, rng)
+    dynamics, predicted = fit_residual(fit.inputs, fit.error, fit.rows, rng, "Learning the dynamics")
+    left = fit.error - predicted
+    left[:, np.sqrt(np.mean(left**2, axis=0)) <= fit.survey.negligible] = 0
+    share, averaged = np.ones(left.shape[1]), 1
+    if fit.own_variance.any():
+        share, averaged = match_variance(left, fit.own_variance, fit.repeats, fit.rows, plant.max_batch)
+    noise = Noise.fit(left, share, fit.inputs.present, action_kinds(plant.layout, fit.applied), fit.rows)
+    model = BoxModel(
+        fit.survey.chart,
+        fit.survey.wiring,
+        fit.features,
+        Support.of(fit.rows.place, rng),
+        dynamics,
+        noise,
+        averaged,
+        None,
+        None,
+    )
+    if not plant.can_score:
+        model = replace(model, ending=fit.ending())
+        reward, predicted_reward = fit.reward(model)
+        model = replace(model, reward=reward)
+        return model, fit.held_out_twins(model, left, predicted_reward)
+    return model, fit.held_out_twins(model, left, None)
+
+
+class _Fit:
+    """The logged steps that have twins, lined up with everything the parts of the model learn from."""
+
+    def __init__(self, plant: Plant, logs: Transitions, rng: np.random.Generator) -> None:
+        self._plant, self._logs, self._rng = plant, logs, rng
+        self.survey = survey(plant, logs, rng)
+        layout, chart, twins, kept = plant.layout, self.survey.chart, self.survey.twins, self.survey.rows
+        self.repeats = len(twins.reward)
+        self._twins, self._start = twins.observation[:, kept], twins.start[0, kept]
+        self._real = logs.next_observation[kept]
+
+        self._offsets = self.survey.offsets(plant, logs)
+        self.error = self._offsets.mean(axis=0)
+        self.error[:, np.sqrt(np.mean(self.error**2, axis=0)) <= self.survey.negligible] = 0
+        self.own_variance = self._offsets.var(axis=0) * self.repeats / max(self.repeats - 1, 1)
+        self.own_variance[:, np.sqrt(self.own_variance.mean(axis=0)) <= self.survey.negligible] = 0
+
+        applied = self.survey.wiring.actuator.applied_along(logs, layout.action_space)
+        self.applied = applied[kept]
+        begins = np.append(True, (np.diff(kept) > 1) | (logs.time[kept][1:] == 0))
+        order = np.arange(len(kept))
+        position = order - np.maximum.accumulate(np.where(begins, order, 0))
+        split = Split.of(logs.episode[kept], logs.controller[kept], rng)
+        self.rows = Rows(position, place(layout, self._start, self.applied), split)
+
+        step = (
+            chart.offset(layout, twins.observation, twins.start).mean(axis=0)
+            * twins.valid.all(axis=0)[:, None]
+        )
+
+        def inputs_for(features: Features) -> Inputs:
+            past = features.past_along(layout, logs, applied, step)[kept]
+            return features.of_step(layout, self._start, logs.action[kept], self.applied, step[kept], past)
+
+        self.features = Features(Scaling.of(logs.observation).spread, sees_twin=True)
+        self.inputs = inputs_for(self.features)
+        if self._noise_would_leak():
+            self.features = replace(self.features, sees_twin=False)
+            self.inputs = inputs_for(self.features)
+
+    def _noise_would_leak(self) -> bool:
+        if not self.own_variance.any():
+            return False
+        joined = self.inputs.joined()
+        features = np.column_stack([Scaling.of(joined)(joined), np.ones(len(joined))])
+        left = self.error - features @ least_squares(features, self.error, ridge=1e-4)
+        return bool((self.own_variance.mean(axis=0) > _SLIGHT * np.mean(left**2, axis=0)).any())
+
+    def _settled(self, twin: Array, measured: Array) -> Array:
+        return self.survey.chart.settle(
+            self._plant.layout, twin, measured, np.array(self.survey.wiring.trust)
+        )
+
+    def ending(self) -> Ending:
+        logs, kept, flags = self._logs, self.survey.rows, self.survey.twins.terminated[:, self.survey.rows]
+        wandered, ended = wander(self._plant, logs, self._rng)
+        simulated = Limits.fit(np.concatenate([wandered, self._twins[0]]), np.append(ended, flags[0]), 0.005)
+        reached, terminated = self._settled(self._twins[0], self._real), logs.terminated[kept]
+        imminent = np.zeros(len(kept), bool)
+        imminent[terminated] = ends_next(
+            self._plant, reached[terminated], self.applied[terminated], self._rng
+        )
+        ends = logs.terminated[logs.first_rows + logs.lengths - 1]
+        steps_left = (np.where(ends, logs.lengths, np.inf)[logs.episode] - 1 - logs.time)[kept]
+        where = place(self._plant.layout, reached, self.applied)
+        evidence = Endings(reached, terminated, where, self._twins, flags, imminent, steps_left)
+        return fit_ending(evidence, simulated, self.rows.split, self._rng)
+
+    def reward(self, model: BoxModel) -> tuple[Residual | None, Array]:
+        """The reward's residual, and the reward that it predicts for each logged step."""
+        logs, kept, twins = self._logs, self.survey.rows, self.survey.twins
+        simulated = twins.reward[:, kept].mean(axis=0)
+        error = logs.reward[kept] - simulated
+        if np.sqrt(np.mean(error**2)) <= 1e-5 * np.sqrt(np.mean(simulated**2)):
+            return None, simulated
+        changes = 0
+        for twin, flags in zip(self._twins, twins.terminated[:, kept], strict=True):
+            settled = self._settled(twin, self._real)
+            pairs = reward_pairs(model.wiring, logs.observation[kept], self._start, self._real, settled, twin)
+            changes = (
+                changes
+                + model.features.reward_changes(pairs, 1.0 * logs.terminated[kept] - flags) / self.repeats
+            )
+        # A reward with noise of its own would leak it, like a random step.
+        steady = np.mean(twins.reward[:, kept].var(axis=0)) <= _SLIGHT * np.mean(error**2)
+        inputs = model.features.of_reward(
+            self.inputs, self._start, logs.action[kept], simulated * steady, np.asarray(changes)
+        )
+        residual, predicted = fit_residual(
+            inputs, error[:, None], self.rows, self._rng, "Learning the reward"
+        )
+        return residual, simulated + predicted[:, 0]
+
+    def held_out_twins(self, model: BoxModel, left: Array, reward: Array | None) -> HeldOutTwins:
+        """Each twin is the real step with its surprise swapped for one drawn from the model.
+
+        The part of the error that earlier errors foretold stays in: the model's noise would have carried it too.
+        """
+        logs, kept, layout = self._logs, self.survey.rows, self._plant.layout
+        centred = left - left.mean(axis=0)
+        taps = [whitening_taps(column, self.rows.position, 8) for column in centred.T]
+        surprise = np.column_stack([whiten(*pair) for pair in zip(taps, centred.T, strict=True)])
+        fresh = np.sqrt(surprise.var(axis=0) / np.maximum(centred.var(axis=0), 1e-300))
+        draws = []
+        for draw in range(_DRAWS if left.any() else 1):
+            repeat = draw % self.repeats
+            own = (self.error - self._offsets[repeat]) * self.own_variance.any(axis=0)
+            # Twins scatter less about their own mean than about the true one.
+            noise = own * np.sqrt(self.repeats / max(self.repeats - 1, 1) / model.averaged)
+            if model.noise is not None:
+                noise += model.noise.scaled(
+                    self._rng.integers(len(kept), size=len(kept)), self.inputs.present
+                )
+            measured = model.chart.move(layout, self._real, fresh * noise - surprise - left.mean(axis=0))
+            if model.ending is None or reward is None:
+                draws.append(
+                    (measured, *self._plant.score(logs.observation[kept], logs.action[kept], measured))
+                )
+                continue
+            twin, flags = self._twins[repeat], self.survey.twins.terminated[repeat, kept]
+            settled, members = (
+                self._settled(twin, measured),
+                self.rows.split.member_fold[self.rows.split.unit],
+            )
+            chance = model.ending.chance(settled, twin, flags, place(layout, settled, self.applied), members)
+            draws.append((measured, reward, chance))
+        observation, rewards, chances = (np.array(column, float) for column in zip(*draws, strict=True))
+        return HeldOutTwins(kept, observation, rewards, chances)

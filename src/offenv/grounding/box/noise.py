@@ -1,0 +1,110 @@
+"""The error that no correction explains, added back to rollouts in blocks taken from the logs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from offenv.core.arrays import Array
+from offenv.grounding.box.residual_fit import Rows
+from offenv.learning.folds import t_statistic
+from offenv.learning.spread import Spread
+from offenv.learning.whitening import autocorrelation
+
+_LAGS = 30
+_LONGEST_BLOCK = 1000.0
+_MOST_AVERAGED = 16
+_CLEAR = 3.5  # standard errors by which the real noise must differ from a random simulator's
+
+
+@dataclass(frozen=True, eq=False)
+class Noise:
+    samples: Array  # (rows, columns), divided by their spread
+    following: Array  # the row after each; the last of a run leads back to its first
+    halves: Array  # (members, rows): where each member's blocks may begin
+    actions: Array  # each row's discrete action, or zeros
+    block: float  # mean length
+    spread: Spread
+    limit: Array
+
+    @classmethod
+    def fit(cls, left: Array, share: Array, present: Array, actions: Array, rows: Rows) -> "Noise | None":
+        """`share` scales each column of `left`, the held-out errors."""
+        left = left * share
+        if not left.any():
+            return None
+        spread = Spread.fit(present, left - left.mean(axis=0), rows.split)
+        size = spread(present)
+        samples = (left - left.mean(axis=0)) / size
+        samples -= samples.mean(axis=0)
+        following = np.arange(1, len(left) + 1)
+        ends = np.flatnonzero(np.append(rows.position[1:] == 0, True))
+        following[ends] = ends - rows.position[ends]
+        halves = rows.split.halves[:, rows.split.unit] > 1
+        halves |= ~halves.any(axis=1, keepdims=True)
+        block = max(_block_length(column, rows.position) for column in samples.T)
+        return cls(
+            samples.astype(np.float32), following, halves, actions, block, spread, np.abs(left).max(axis=0)
+        )
+
+    def scaled(self, rows: Array, present: Array) -> Array:
+        return np.clip(self.samples[rows] * self.spread(present), -self.limit, self.limit)
+
+
+class Blocks:
+    """Picks the logged rows whose noise each copy gets next."""
+
+    def __init__(self, noise: Noise) -> None:
+        self._noise = noise
+        # White noise is matched by action: when an action is sometimes lost, its sign depends on which it was.
+        self._kinds = int(noise.actions.max()) + 1 if noise.block == 1 else 1
+        member, row = np.nonzero(noise.halves)
+        key = member * self._kinds + noise.actions[row] % self._kinds
+        self._pool = row[np.argsort(key, kind="stable")]
+        self._edges = np.append(0, np.cumsum(np.bincount(key, minlength=len(noise.halves) * self._kinds)))
+
+    def advance(self, rows: Array | None, members: Array, actions: Array, rng: np.random.Generator) -> Array:
+        key = members * self._kinds + np.minimum(actions, self._kinds - 1)
+        first, end = self._edges[key], self._edges[key + 1]
+        unseen = first == end
+        first = np.where(unseen, self._edges[members * self._kinds], first)
+        end = np.where(unseen, self._edges[(members + 1) * self._kinds], end)
+        fresh = self._pool[rng.integers(first, end)]
+        if rows is None:
+            return fresh
+        return np.where(rng.random(len(rows)) * self._noise.block < 1, fresh, self._noise.following[rows])
+
+
+def _block_length(series: Array, position: Array) -> float:
+    """Long enough to keep the variance of a long sum to about 5%; one for white noise.
+
+    Longer blocks than needed would only copy more of the logs' own luck.
+    """
+    correlation = autocorrelation(series, position, _LAGS)[1:]
+    pairs = np.array([np.count_nonzero(position >= lag) for lag in range(1, _LAGS + 1)])
+    correlation[np.abs(correlation) * np.sqrt(pairs) < 4] = 0
+    if not correlation.any():
+        return 1.0
+    length = 40 * np.arange(1, _LAGS + 1) @ np.abs(correlation) / max(1 + 2 * correlation.sum(), 0.1)
+    return float(np.clip(length, 2, _LONGEST_BLOCK))
+
+
+def match_variance(left: Array, own: Array, repeats: int, rows: Rows, most: int) -> tuple[Array, int]:
+    """The share of `left` to add, and how many twins to average, for the noise to be the real system's.
+
+    `left` is the real step less the mean of `repeats` twins, so it holds the real noise and a little of
+    the simulator's. `own` is the simulator's variance at each row. Adding all of `left` back would count
+    noise twice.
+    """
+    squares = (left - left.mean(axis=0)) ** 2
+    real, simulated = np.maximum((squares - own / repeats).mean(axis=0), 0), own.mean(axis=0)
+    excess = squares - own * (1 + 1 / repeats)
+    sureness = np.array([t_statistic(rows.split.totals(column)) for column in excess.T])
+    quieter = sureness < -_CLEAR
+    averaged = 1
+    if quieter.any():
+        ratio = simulated[quieter] / np.maximum(real[quieter], simulated[quieter] / _MOST_AVERAGED)
+        averaged = min(int(np.ceil(ratio.max())), most)
+    louder = (sureness > _CLEAR) | (real > 4 * simulated)
+    wanted = np.where(quieter | louder, real, simulated)
+    missing = np.maximum(wanted - simulated / averaged, 0)
+    return np.sqrt(missing / np.maximum(squares.mean(axis=0), 1e-300)), averaged

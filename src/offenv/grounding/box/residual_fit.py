@@ -1,0 +1,143 @@
+"""Fit a `Residual`, taking only as much of it as held-out rows approve."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from offenv.core.arrays import Array
+from offenv.grounding.box.features import Inputs
+from offenv.grounding.box.residual import NetworkTerm, Residual
+from offenv.learning import losses
+from offenv.learning.folds import MEMBERS, Split, clearly_better, t_statistic
+from offenv.learning.scaling import Scaling
+from offenv.learning.sparse import SparseFit, fit_sparse, unit_grams
+from offenv.learning.support import Support
+from offenv.learning.training import train
+from offenv.learning.whitening import whiten, whitening_taps
+
+_LONGEST_FILTER = 8
+_HANDICAP = 8.0  # in chi-squared: the present is the likelier cause than the past or a bend
+_PAST_SCALE = 0.3  # the same preference, for the network
+_FEWEST_ROWS_FOR_A_NETWORK = 150
+_WORTH_A_NETWORK = 1e-4  # the share of the error's variance that the linear term must leave
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """What is known of the logged steps being fitted, besides their features."""
+
+    position: Array  # steps since the last break in the record
+    place: Array
+    split: Split
+
+
+def fit_residual(
+    inputs: Inputs, targets: Array, rows: Rows, rng: np.random.Generator, label: str
+) -> tuple[Residual | None, Array]:
+    """The residual, or None if none is warranted, and its prediction of each row from other units."""
+    if not targets.any():
+        return None, np.zeros_like(targets)
+    residual = _empty(inputs, targets)
+    features = np.column_stack([residual.features(inputs), np.ones(len(targets), np.float32)])
+    present, seen = inputs.present.shape[1], inputs.present.shape[1] + inputs.past.shape[1]
+    handicap = np.full(features.shape[1], _HANDICAP)
+    handicap[:present], handicap[-1] = 2, 0
+
+    fitted, held_out = np.zeros_like(targets), np.zeros_like(targets)
+    own_member = rows.split.member_fold[rows.split.unit]
+    for column in np.flatnonzero(targets.any(axis=0)):
+        fit = _fit_linear(features, targets[:, column], handicap, rows)
+        residual.coefficients[:, :, column] = fit.members
+        fitted[:, column] = features @ fit.members.mean(axis=0).astype(np.float32)
+        held_out[:, column] = (features @ fit.cross_fitted.T.astype(np.float32))[
+            np.arange(len(fitted)), own_member
+        ]
+
+    left = targets - fitted
+    left[:, np.mean(left**2, axis=0) <= _WORTH_A_NETWORK * np.mean(targets**2, axis=0)] = 0
+    input_scale = np.where(np.arange(seen) < present, 1, _PAST_SCALE).astype(np.float32)
+    network = _fit_network(features, input_scale, left, rows, rng, label)
+    if network is not None:
+        for member in range(MEMBERS):
+            held_out[own_member == member] += network.predict(member, features[own_member == member])
+
+    # Filtering makes a slow error nearly invisible, so the level is checked on its own.
+    for column, error in enumerate((targets - held_out).T):
+        if abs(t_statistic(rows.split.totals(error))) > 4:
+            residual.coefficients[:, -1, column] += error.mean()
+            held_out[:, column] += error.mean()
+    if network is None and not residual.coefficients.any():
+        return None, held_out
+    return replace(residual, network=network), held_out
+
+
+def _empty(inputs: Inputs, targets: Array) -> Residual:
+    joined = inputs.joined()
+    scaling = Scaling.of(joined)
+    # Physics is sparse about zero, not about the logs' mean, so only far-off columns are centred.
+    scaling = replace(scaling, mean=np.where(np.abs(scaling.mean) > scaling.spread, scaling.mean, 0))
+    low, high = scaling(joined.min(axis=0)), scaling(joined.max(axis=0))
+    coefficients = np.zeros((MEMBERS, joined.shape[1] + 1, targets.shape[1]), np.float32)
+    margin = (high - low) / 2
+    return Residual(scaling, low - margin, high + margin, coefficients, None, 2 * np.abs(targets).max(axis=0))
+
+
+def _fit_linear(features: Array, target: Array, handicap: Array, rows: Rows) -> SparseFit:
+    """Alternate between the fit and the filter that whitens its errors, beginning from no correction."""
+    taps = whitening_taps(target, rows.position, _LONGEST_FILTER)
+    for attempts_left in (2, 1, 0):
+        grams = unit_grams(whiten(taps, features), whiten(taps, target), rows.split)
+        fit = fit_sparse(grams, len(target), handicap, rows.split)
+        error = target - features @ fit.overall.astype(np.float32)
+        taps, previous = whitening_taps(error, rows.position, _LONGEST_FILTER), taps
+        if not attempts_left or _power(taps, error) > 0.97 * _power(previous, error):
+            return fit
+    raise AssertionError
+
+
+def _power(taps: Array, series: Array) -> float:
+    return float(np.mean(whiten(taps, series) ** 2))
+
+
+def _fit_network(
+    features: Array, input_scale: Array, left: Array, rows: Rows, rng: np.random.Generator, label: str
+) -> NetworkTerm | None:
+    if len(left) < _FEWEST_ROWS_FOR_A_NETWORK or not left.any():
+        return None
+    split, size = rows.split, np.sqrt(np.mean(left**2, axis=0))
+    wanted = left / np.where(size > 0, size, 1)
+    taps = np.stack([whitening_taps(column, rows.position, 2) for column in wanted.T], axis=-1)
+    taps /= np.sqrt([_power(taps[..., column], wanted[:, column]) or np.inf for column in range(len(size))])
+    inputs = features[:, : len(input_scale)] * input_scale
+    targets = np.column_stack([wanted, taps.reshape(len(taps), -1)])
+    steps = int(np.clip(len(left) / 4, 1500, 4000))
+
+    def trained_without(fold_of_unit: Array, folds: Array, label: str) -> NetworkTerm:
+        weights = 1.0 * (fold_of_unit[split.unit] != folds[:, None])
+        networks = train(
+            losses.whitened, inputs, targets, weights, rng, steps=steps, window=losses.WINDOW, label=label
+        )
+        return NetworkTerm(networks, input_scale, size)
+
+    folds = np.unique(split.near_fold)
+    judges = trained_without(split.near_fold, folds, f"{label}: testing")
+    predicted = np.zeros_like(left)
+    for member, fold in enumerate(folds):
+        out = split.near_fold[split.unit] == fold
+        if not out.all():
+            nearness = Support.of(rows.place[~out], rng).closely(rows.place[out])
+            predicted[out] = judges.predict(member, features[out]) * nearness[:, None]
+    share = np.array([_approved_share(*pair, rows) for pair in zip(left.T, predicted.T, strict=True)])
+    if not share.any():
+        return None
+    return replace(trained_without(split.member_fold, np.arange(MEMBERS), label), output_scale=size * share)
+
+
+def _approved_share(target: Array, predicted: Array, rows: Rows) -> float:
+    if not predicted.any():
+        return 0.0
+    taps = whitening_taps(target, rows.position, _LONGEST_FILTER)
+    white_target, white_predicted = whiten(taps, target), whiten(taps, predicted)
+    share = float(np.clip(white_target @ white_predicted / (white_predicted @ white_predicted), 0, 1))
+    loss = rows.split.totals((white_target - share * white_predicted) ** 2)
+    return share if clearly_better(loss, rows.split.totals(white_target**2)) else 0.0

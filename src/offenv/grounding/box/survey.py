@@ -1,0 +1,72 @@
+"""Twins of the logged steps in a simulator with Box observations, and what they show of its randomness."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from offenv.core.arrays import Array
+from offenv.core.protocols import Plant
+from offenv.core.transitions import Transitions
+from offenv.grounding.box.actuator import Actuator
+from offenv.grounding.box.chart import Chart
+from offenv.grounding.box.wiring import Wiring, choose_wiring, replay_wired
+from offenv.grounding.corrected import insist_on_outcomes
+from offenv.rollouts.replay import Replay, replay
+
+_BUDGET = 4e6  # of step cost
+_MOST_REPEATS = 16
+_MOST_CELLS = 2e7
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    chart: Chart
+    wiring: Wiring
+    twins: Replay  # one variant for each repeat
+    rows: Array  # the logged steps that have both a twin and a known outcome
+    negligible: Array  # by column: errors of this size are rounding
+
+    def offsets(self, plant: Plant, logs: Transitions) -> Array:
+        """Real minus twin, `(repeats, rows, columns)`."""
+        twins = self.twins.observation[:, self.rows]
+        return self.chart.offset(plant.layout, logs.next_observation[None, self.rows], twins)
+
+
+def survey(plant: Plant, logs: Transitions, rng: np.random.Generator) -> Survey:
+    layout = plant.layout
+    twins = replay(plant, logs, np.stack([logs.action] * 2), rng)
+    rows = _usable(twins, logs)
+    chart = Chart.of(layout, twins.observation[0, rows], logs.observation)
+    step = _rms(chart.offset(layout, logs.next_observation[rows], logs.observation[rows]))
+    negligible = 1e-5 * step + 1e-6 * np.maximum(
+        _rms(logs.observation), np.isin(np.arange(len(step)), chart.circles)
+    )
+    negligible += 1e-12
+    plain = Survey(chart, Wiring(Actuator(), (1.0,) * len(step)), twins, rows, negligible)
+
+    first, second = plain.offsets(plant, logs)
+    error, scatter = _rms(first), _rms(first - second) / np.sqrt(2)
+    random = bool((scatter > negligible).any())
+    wiring = plain.wiring
+    if (error > negligible).any():
+        # A filter would let each twin keep its own noise, so it is for simulators with next to none.
+        may_filter = bool((scatter <= 0.1 * error + negligible).all())
+        wiring = choose_wiring(plant, logs, chart, 1e-4 * error**2 + (10 * negligible) ** 2, may_filter, rng)
+    by_luck = (twins.terminated[0] != twins.terminated[1]).any() or not np.allclose(*twins.reward[:, rows])
+    repeats = 1
+    if random or by_luck:
+        affordable = min(_BUDGET / (len(logs) * plant.step_cost), _MOST_CELLS / logs.observation.size)
+        repeats = int(np.clip(affordable, 2, _MOST_REPEATS))
+    if wiring == plain.wiring and repeats <= 2:
+        twins = twins.first(repeats)
+    else:
+        twins = replay_wired(plant, logs, chart, [wiring] * repeats, rng)
+    return Survey(chart, wiring, twins, _usable(twins, logs), negligible)
+
+
+def _usable(twins: Replay, logs: Transitions) -> Array:
+    return insist_on_outcomes(twins.valid.all(axis=0) & logs.next_known)
+
+
+def _rms(values: Array) -> Array:
+    return np.sqrt(np.mean(values**2, axis=0))

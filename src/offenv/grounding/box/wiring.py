@@ -1,0 +1,150 @@
+"""The corrections with only a few numbers, found by replaying the logs under each candidate."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from gymnasium.spaces import Box
+
+from offenv.core.arrays import Array
+from offenv.core.protocols import Plant
+from offenv.core.transitions import Transitions
+from offenv.grounding.box.actuator import Actuator
+from offenv.grounding.box.chart import Chart
+from offenv.learning.folds import Split, t_statistic
+from offenv.learning.scaling import Scaling
+from offenv.learning.sparse import least_squares
+from offenv.rollouts.replay import Replay, replay
+
+_DELAYS = (1, 2, 3, 4, 6, 9)
+_LAGS = (0.3, 0.6, 0.8, 0.9)
+_GAINS = (0.5, 0.75, 1.3)
+_TRUSTS = (0.5, 0.2, 0.07)
+_ROUNDS = 5
+_BUDGET = 100_000  # of step cost, for one candidate
+_MOST_ROWS, _FEWEST_ROWS, _LONGEST = 8000, 800, 400
+_SMALLEST_GAIN = 0.04  # in the log of a column's squared error
+
+
+@dataclass(frozen=True)
+class Wiring:
+    actuator: Actuator
+    # For each column, the share of a surprise that is real. The rest is sensor noise: seen, but not kept.
+    trust: tuple[float, ...]
+
+    @property
+    def filters(self) -> bool:
+        return min(self.trust) < 1
+
+
+def replay_wired(
+    plant: Plant, logs: Transitions, chart: Chart, wirings: Sequence[Wiring], rng: np.random.Generator
+) -> Replay:
+    layout = plant.layout
+    applied = {
+        actuator: actuator.applied_along(logs, layout.action_space) for actuator in _actuators(wirings)
+    }
+    trust = np.array([wiring.trust for wiring in wirings])
+
+    def settle(twin: Array, logged: Array, variant: Array, time: int) -> Array:
+        # Early on there are few measurements to average, so each counts for more.
+        return chart.settle(layout, twin, logged, np.maximum(trust[variant], 1 / (time + 1)))
+
+    return replay(plant, logs, np.stack([applied[wiring.actuator] for wiring in wirings]), rng, settle)
+
+
+def _actuators(wirings: Sequence[Wiring]) -> set[Actuator]:
+    return {wiring.actuator for wiring in wirings}
+
+
+def choose_wiring(
+    plant: Plant, logs: Transitions, chart: Chart, floor: Array, may_filter: bool, rng: np.random.Generator
+) -> Wiring:
+    """Start from none, and take one change at a time while held-out episodes clearly prefer it.
+
+    `floor` is the squared error, by column, below which nothing more is to be gained.
+    """
+    logs = _affordable(logs, plant, rng)
+    split = Split.of(logs.episode, logs.controller, rng)
+    chosen = Wiring(Actuator(), (1.0,) * len(floor))
+    continuous = isinstance(plant.layout.action_space, Box)
+    pending: list[Wiring] = []
+    for index in range(_ROUNDS):
+        candidates = list(
+            dict.fromkeys([chosen, *_neighbours(chosen, continuous, may_filter, index), *pending])
+        )
+        twins = replay_wired(plant, logs, chart, candidates, rng)
+        errors = np.array(
+            [_errors(plant, logs, chart, twins, *pair, split) for pair in enumerate(candidates)]
+        )
+        losses = np.log(errors + floor) * split.totals(np.ones(len(logs)))[:, None]
+        best = _held_out_choice(losses.sum(axis=2), split, len(logs))
+        # A filter may help some columns and hurt others: the mix of the best for each is tried next.
+        same = [i for i, candidate in enumerate(candidates) if candidate.actuator == chosen.actuator]
+        by_column = losses[same].sum(axis=1)
+        by_column[0] -= _SMALLEST_GAIN * len(logs)
+        mixed = tuple(candidates[same[i]].trust[column] for column, i in enumerate(by_column.argmin(axis=0)))
+        chosen = candidates[best]
+        pending = [replace(chosen, trust=mixed)]
+        if best == 0 and (pending[0] in candidates):
+            break
+    return chosen
+
+
+def _affordable(logs: Transitions, plant: Plant, rng: np.random.Generator) -> Transitions:
+    rows = int(np.clip(_BUDGET / plant.step_cost, _FEWEST_ROWS, _MOST_ROWS))
+    longest = min(_LONGEST, rows // min(logs.episodes, 16))
+    order = rng.permutation(logs.episodes)
+    within = np.cumsum(np.minimum(logs.lengths[order], longest)) <= rows
+    return logs.beginnings(np.sort(order[within]), longest)
+
+
+def _neighbours(wiring: Wiring, continuous: bool, may_filter: bool, index: int) -> Iterator[Wiring]:
+    actuator, stride = wiring.actuator, 0.5 ** max(index - 1, 0)
+    delays = [actuator.delay - 1, actuator.delay + 1, *(() if actuator.delay else _DELAYS)]
+    changes = [replace(actuator, primed=not actuator.primed)] if actuator.delay or actuator.lag else []
+    if continuous:
+        delays += [actuator.delay - stride / 2, actuator.delay + stride / 2]
+        nearby = [0.0, *(actuator.lag**1.4**turn for turn in (-stride, stride))]
+        changes += [replace(actuator, lag=lag) for lag in (nearby if actuator.lag else _LAGS)]
+        nearby = [1.0, *(actuator.gain * 1.15**turn for turn in (-stride, stride))]
+        changes += [replace(actuator, gain=gain) for gain in (nearby if actuator.gain != 1 else _GAINS)]
+        if actuator.lag:  # a lag may be standing in for a delay, which shows only when both change
+            changes += [
+                replace(actuator, delay=actuator.delay + 1, lag=actuator.lag**power) for power in (1.5, 3)
+            ]
+    changes += [replace(actuator, delay=float(delay)) for delay in delays if delay >= 0]
+    yield from (replace(wiring, actuator=changed) for changed in changes)
+    if may_filter:
+        yield from (replace(wiring, trust=(trust,) * len(wiring.trust)) for trust in _TRUSTS)
+
+
+def _errors(
+    plant: Plant, logs: Transitions, chart: Chart, twins: Replay, variant: int, wiring: Wiring, split: Split
+) -> Array:
+    """Mean squared errors by unit and column, less what a linear term or the last errors would explain.
+
+    So a delay or gain is credited only with what nothing plainer can do.
+    """
+    layout = plant.layout
+    usable = (twins.valid[variant] & logs.next_known)[:, None]
+    error = usable * chart.offset(layout, logs.next_observation, twins.observation[variant])
+    encoded = layout.encode(twins.start[variant], wiring.actuator.applied_along(logs, layout.action_space))
+    earlier = [np.roll(error, lag, axis=0) * (logs.time >= lag)[:, None] for lag in (1, 2)]
+    plain = np.column_stack([np.ones(len(logs)), Scaling.of(encoded)(encoded)])
+    features = usable * np.column_stack([plain, *earlier])
+    features = features if features.shape[1] < len(logs) / 10 else features[:, :1]
+    left = error - features @ least_squares(features, error, ridge=1e-4)
+    rows = np.maximum(split.totals(usable[:, 0]), 1)
+    return np.column_stack([split.totals(column**2) / rows for column in left.T])
+
+
+def _held_out_choice(losses: Array, split: Split, rows: int) -> int:
+    """The best candidate, if choosing without each fold gains on that fold; else 0, the incumbent."""
+    gain = np.zeros(split.units)
+    for fold in np.unique(split.far_fold):
+        held_out = split.far_fold == fold
+        choice = np.argmin(losses[:, ~held_out].sum(axis=1))
+        gain[held_out] = (losses[0] - losses[choice])[held_out]
+    clear = t_statistic(gain) > 2.5 and gain.sum() > _SMALLEST_GAIN * rows
+    return int(np.argmin(losses.sum(axis=1))) if clear else 0

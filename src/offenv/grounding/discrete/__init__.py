@@ -1,0 +1,1 @@
+"""Grounding for Discrete observations."""

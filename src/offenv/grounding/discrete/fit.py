@@ -1,0 +1,83 @@
+"""Learn a `DiscreteModel` from the logs' counts."""
+
+import numpy as np
+
+from offenv.core.arrays import Array
+from offenv.core.protocols import Plant
+from offenv.core.transitions import Transitions
+from offenv.grounding.corrected import HeldOutTwins, insist_on_outcomes
+from offenv.grounding.discrete.cells import Cells, find
+from offenv.grounding.discrete.model import DiscreteModel, Lottery
+from offenv.grounding.discrete.moves import fit_moves
+from offenv.grounding.discrete.rewards import fit_shifts, simulated_rewards
+from offenv.grounding.discrete.table import measure
+from offenv.learning.folds import Split, t_statistic
+
+_DRAWS = 8
+_DELAYS = (1, 2, 3)
+
+
+def fit_discrete(
+    plant: Plant, logs: Transitions, rng: np.random.Generator
+) -> tuple[DiscreteModel, HeldOutTwins]:
+    layout = plant.layout
+    cells = Cells.of(layout, logs.action)
+    simulated, in_context = measure(plant, logs, cells, rng)
+    cell = cells.cell(layout, logs.observation, logs.action)
+    rows = insist_on_outcomes(logs.next_known & np.isin(cell, cells.split(simulated.keys)[0]))
+    split = Split.of(logs.episode[rows], logs.controller[rows], rng)
+    outcome = cells.outcome(logs.next_observation[rows], logs.terminated[rows])
+    logged, delay, late = cells.key(cell[rows], outcome), 0, 0.0
+    if not in_context:
+
+        def chance_under(action: Array) -> tuple[Array, Array]:
+            keys = cells.key(cells.cell(layout, logs.observation[rows], action), outcome)
+            return keys, simulated.at(keys)
+
+        earlier = [chance_under(logs.action[rows - np.minimum(logs.time[rows], steps)]) for steps in _DELAYS]
+        logged, delay, late = _undo_delay(chance_under(logs.action[rows]), earlier, split, rng)
+
+    moves = fit_moves(simulated, cells, logged, split)
+    guesses = simulated_rewards(simulated, cells, moves)
+    shifts = np.zeros((2, *moves.members.shape))
+    if not plant.can_score:
+        shifts = fit_shifts(cells, moves.keys, guesses, find(moves.keys, logged)[0], logs.reward[rows], split)
+    model = DiscreteModel(
+        cells,
+        moves.keys,
+        simulated.at(moves.keys),
+        moves.members if moves.used or moves.counted else None,
+        guesses[:, 0],
+        shifts[0] if shifts[0].any() else None,
+        delay,
+        late,
+    )
+
+    own_member, lottery = split.member_fold[split.unit], Lottery(cells, moves.keys, moves.cross_fitted)
+    entries = np.array([lottery.draw(own_member, cells.split(logged)[0], rng) for _ in range(_DRAWS)])
+    reached, terminated = cells.meaning(cells.split(moves.keys[entries])[1])
+    reward = guesses[entries, 0] + shifts[1, own_member, entries]
+    if plant.can_score:
+        for draw, observation in enumerate(reached):
+            reward[draw], terminated[draw] = plant.score(
+                logs.observation[rows], logs.action[rows], observation
+            )
+    return model, HeldOutTwins(rows, reached, reward, 1.0 * terminated)
+
+
+def _undo_delay(
+    prompt: tuple[Array, Array], delayed: list[tuple[Array, Array]], split: Split, rng: np.random.Generator
+) -> tuple[Array, int, float]:
+    """Each step's key under the action that was probably applied, the delay, and how often it strikes.
+
+    The arguments pair each step's key with its probability in the simulator.
+    """
+    ranked = sorted(range(len(delayed)), key=lambda index: -delayed[index][1].sum())
+    (keys, now), (late_keys, before), runner_up = prompt, delayed[ranked[0]], delayed[ranked[1]][1]
+    shares = np.linspace(0, 1, 51)
+    late = float(max(shares, key=lambda share: np.log(0.02 + now + share * (before - now)).sum()))
+    # A random slip also explains some steps by an earlier action, but by one as well as by another.
+    if not late or t_statistic(split.totals(before - runner_up)) < 4:
+        return keys, 0, 0.0
+    was_late = rng.random(len(now)) * (1e-9 + now + late * (before - now)) < late * (1e-9 + before)
+    return np.where(was_late, late_keys, keys), _DELAYS[ranked[0]], late

@@ -1,0 +1,120 @@
+"""The real transition probabilities: the simulator's, plus pooled effects, updated by each cell's counts."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit, gammaln, logit
+
+from offenv.core.arrays import Array
+from offenv.grounding.discrete.cells import Cells, find
+from offenv.grounding.discrete.effects import Effect, effects
+from offenv.grounding.discrete.table import Table
+from offenv.learning.folds import MEMBERS, Split, clearly_better
+from offenv.learning.sparse import SparseFit, fit_sparse
+
+# (how many logged steps the prior is worth, the share of cells thought to differ from it)
+_PRIORS = [(strength, share) for strength in (0.3, 1, 3, 10, 30, 100) for share in (0.05, 0.999)]
+_UNHEARD_OF = 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class Moves:
+    keys: Array
+    members: Array  # (members, entries) probabilities
+    cross_fitted: Array  # the same, each without its own member fold
+    used: list[tuple[float, Effect]]
+    counted: bool
+
+
+def fit_moves(simulated: Table, cells: Cells, logged: Array, split: Split) -> Moves:
+    """`logged` is the key of each logged step."""
+    candidates = effects(simulated, cells, logged)
+    pooled = _fit_pooled(simulated, cells, candidates, logged, split)
+    active = np.flatnonzero(pooled.members.any(axis=0) | pooled.cross_fitted.any(axis=0))
+    keys = np.unique(np.concatenate([simulated.keys, logged, *(candidates[i].table.keys for i in active)]))
+    cell = np.unique(cells.split(keys)[0], return_inverse=True)[1]
+    base, entry = simulated.at(keys), find(keys, logged)[0]
+    shifts = np.array([candidates[i].table.at(keys) - base for i in active]).reshape(len(active), len(keys))
+
+    def prior(coefficients: Array) -> Array:
+        # A negative share takes randomness out of the simulator, and may overshoot zero.
+        clipped = np.maximum(base + coefficients[active] @ shifts, 0)
+        return clipped / np.maximum(np.bincount(cell, clipped), 1e-300)[cell]
+
+    def counts(unit_weights: Array) -> Array:
+        return np.bincount(entry, unit_weights[split.unit], len(keys))
+
+    others = [1.0 * (split.member_fold != member) for member in range(MEMBERS)]
+    held_out = [(prior(c), counts(w)) for c, w in zip(pooled.cross_fitted, others, strict=True)]
+    own_member = split.member_fold[split.unit]
+
+    def held_out_loss(belief: tuple[float, float] | None) -> Array:
+        tables = np.array([_updated(*pair, cell, belief) for pair in held_out])
+        squares = np.array([np.bincount(cell, table**2) for table in tables])
+        return split.totals(1 - 2 * tables[own_member, entry] + squares[own_member, cell[entry]])
+
+    losses = [held_out_loss(belief) for belief in _PRIORS]
+    best = int(np.argmin(np.sum(losses, axis=1)))
+    belief = _PRIORS[best] if clearly_better(losses[best], held_out_loss(None)) else None
+    everything = counts(np.ones(split.units))
+    members = [
+        _updated(prior(coefficients), counts(half), cell, belief, everything)
+        for coefficients, half in zip(pooled.members, split.halves, strict=True)
+    ]
+    shares = pooled.members.mean(axis=0)
+    return Moves(
+        keys,
+        np.array(members),
+        np.array([_updated(*pair, cell, belief) for pair in held_out]),
+        [(float(shares[i]), candidates[i]) for i in active],
+        belief is not None,
+    )
+
+
+def _fit_pooled(
+    simulated: Table, cells: Cells, candidates: list[Effect], logged: Array, split: Split
+) -> SparseFit:
+    """Each effect's share, by least squares on the indicator of the real outcome (the Brier score)."""
+    tables = [simulated, *(effect.table for effect in candidates)]
+    visited, logged_cell = np.unique(cells.split(logged)[0], return_inverse=True)
+    keys = np.unique(np.concatenate([logged, *(t.keys[t.entries_of(cells, visited)[0]] for t in tables)]))
+    cell, entry = find(visited, cells.split(keys)[0])[0], find(keys, logged)[0]
+    base, *others = (table.at(keys) for table in tables)
+    shifts = np.column_stack(others) - base[:, None]
+    grams = []
+    for unit in range(split.units):
+        visits = np.bincount(logged_cell[split.unit == unit], minlength=len(visited))[cell]
+        hits = np.bincount(entry[split.unit == unit], minlength=len(keys))[visits > 0]
+        block, visits = np.column_stack([shifts[visits > 0], -base[visits > 0]]), visits[visits > 0]
+        block[:, -1] += hits / visits
+        grams.append(block.T @ (visits[:, None] * block))
+        grams[-1][-1, -1] += np.sum(hits - hits**2 / visits)
+    return fit_sparse(np.array(grams), len(logged), np.array([e.handicap for e in candidates]), split)
+
+
+def _updated(
+    prior: Array,
+    counts: Array,
+    cell: Array,
+    belief: tuple[float, float] | None,
+    evidence: Array | None = None,
+) -> Array:
+    """The posterior mean, if a cell either follows the prior exactly or is a Dirichlet draw around it.
+
+    `evidence`, if not `counts`, decides between the two.
+    """
+    if belief is None:
+        return prior
+    strength, share = belief
+    evidence = counts if evidence is None else evidence
+    seen = np.flatnonzero(evidence)
+    chance, hits, visits = prior[seen] + _UNHEARD_OF, evidence[seen], np.bincount(cell, evidence)
+    # Under the Dirichlet an outcome that the prior rules out is merely unusual.
+    spread = strength * prior[seen] + 0.1
+    log_odds = np.bincount(
+        cell[seen], gammaln(spread + hits) - gammaln(spread) - hits * np.log(chance), len(visits)
+    )
+    total = strength + 0.1 * (1 + np.bincount(cell[seen], minlength=len(visits)))
+    differs = expit(logit(share) + log_odds + gammaln(total) - gammaln(total + visits))[cell]
+    posterior = (strength * prior + counts) / (strength + np.bincount(cell, counts))[cell]
+    return prior + differs * (posterior - prior)

@@ -1,0 +1,79 @@
+"""The real reward of each entry of a table, for a simulator with no `score`."""
+
+import numpy as np
+
+from offenv.core.arrays import Array
+from offenv.grounding.discrete.cells import Cells, find
+from offenv.grounding.discrete.moves import Moves
+from offenv.grounding.discrete.table import Table
+from offenv.learning.folds import MEMBERS, Split, clearly_better
+from offenv.learning.sparse import fit_sparse, unit_grams
+
+_STRENGTHS = (0.01, 0.3, 1, 3, 10, 30)
+_MOST_INDICATORS = 32
+
+
+def simulated_rewards(simulated: Table, cells: Cells, moves: Moves) -> Array:
+    """`(entries, 3)`: the best guess at what the simulator would pay, then its mean by cell and by outcome."""
+    cell, outcome = cells.split(moves.keys)
+    place, possible = find(simulated.keys, moves.keys)
+    own, weight = simulated.reward[place], simulated.probability[place] * possible
+    by_cell = _mean_by(cell, own, weight, np.zeros(len(own)))
+    by_outcome = _mean_by(outcome, own, weight, by_cell)
+    if np.allclose(by_outcome[possible], own[possible]):
+        guess = by_outcome
+    else:  # what the simulator pays for the action that is taken instead, if that is how the outcome comes about
+        total, mass = 1e-9 * by_cell, np.full(len(own), 1e-9)
+        for share, effect in moves.used:
+            paid = effect.table.reward[find(effect.table.keys, moves.keys)[0]]
+            chance = max(share, 0) * effect.table.at(moves.keys) * np.isfinite(paid)
+            total, mass = total + chance * np.nan_to_num(paid), mass + chance
+        guess = total / mass
+    return np.column_stack([np.where(possible, own, guess), by_cell, by_outcome])
+
+
+def fit_shifts(cells: Cells, keys: Array, guesses: Array, entry: Array, reward: Array, split: Split) -> Array:
+    """`(2, members, entries)`: real minus guessed reward, by each member and then cross-fitted."""
+    error = reward - guesses[entry, 0]
+    shifts = np.zeros((2, MEMBERS, len(keys)))
+    if np.abs(error).max() <= 1e-6 * np.abs(reward).max():
+        return shifts
+    cell, outcome = cells.split(keys)
+    state, action = np.divmod(cell, cells.actions)
+    plain = np.column_stack([np.ones(len(keys)), guesses[:, 0], guesses[:, 1:] - guesses[:, :1], outcome % 2])
+    indicators = [_indicators(labels, entry) for labels in (action, state, outcome)]
+    features = np.column_stack([plain, *indicators])
+    handicap = np.where(np.arange(features.shape[1]) < plain.shape[1], 0.0, 6.0)
+    pooled = fit_sparse(unit_grams(features[entry], error, split), len(error), handicap, split)
+    shifts += np.array([pooled.members, pooled.cross_fitted]) @ features.T
+
+    others = 1.0 * (split.member_fold != np.arange(MEMBERS)[:, None])
+    weights = np.array([split.halves, others])[..., split.unit]
+    own_member = split.member_fold[split.unit]
+    for labels in (cell, keys):
+        group = np.unique(labels, return_inverse=True)[1]
+        sums, sizes = (
+            np.apply_along_axis(
+                lambda row, group=group: np.bincount(group[entry], row, group.max() + 1), -1, values
+            )
+            for values in (weights * (error - shifts[..., entry]), weights)
+        )
+        left, at = error - shifts[1, own_member, entry], (1, own_member, group[entry])
+        losses = [split.totals((left - sums[at] / (sizes[at] + strength)) ** 2) for strength in _STRENGTHS]
+        best = int(np.argmin(np.sum(losses, axis=1)))
+        if clearly_better(losses[best], split.totals(left**2)):
+            shifts += (sums / (sizes + _STRENGTHS[best]))[..., group]
+    return shifts
+
+
+def _mean_by(labels: Array, values: Array, weight: Array, otherwise: Array) -> Array:
+    group = np.unique(labels, return_inverse=True)[1]
+    mass = np.bincount(group, weight)[group]
+    return np.where(
+        mass > 0, np.bincount(group, weight * values)[group] / np.maximum(mass, 1e-300), otherwise
+    )
+
+
+def _indicators(labels: Array, entry: Array) -> Array:
+    names, counts = np.unique(labels[entry], return_counts=True)
+    return labels[:, None] == names[np.argsort(-counts, kind="stable")[:_MOST_INDICATORS]]

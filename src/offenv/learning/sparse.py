@@ -1,0 +1,91 @@
+"""Linear regression that adds one feature at a time, for as long as held-out rows approve."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from offenv.core.arrays import Array
+from offenv.learning.folds import MEMBERS, Split, clearly_better
+
+_MOST_TERMS = 40
+_RIDGE = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class SparseFit:
+    overall: Array  # (features,)
+    members: Array  # (members, features), from the split's halves
+    cross_fitted: Array  # (members, features), each without its own member fold
+
+
+def unit_grams(features: Array, target: Array, split: Split) -> Array:
+    """`(units, features + 1, features + 1)`: all that least squares needs to know, the target last."""
+    grams = np.empty((split.units, features.shape[1] + 1, features.shape[1] + 1))
+    for unit in range(split.units):
+        rows = np.flatnonzero(split.unit == unit)
+        block = np.column_stack([features[rows], target[rows]]).astype(np.float64)
+        grams[unit] = block.T @ block
+    return grams
+
+
+def fit_sparse(grams: Array, rows: int, handicap: Array, split: Split) -> SparseFit:
+    """`handicap` is how much more chi-squared each feature must explain than a plain one to be preferred."""
+
+    def path(weights: Array, terms: int) -> Array:
+        return _greedy_path(np.tensordot(weights, grams, 1), rows * weights.mean(), handicap, terms)
+
+    most = min(_MOST_TERMS, len(handicap), rows // 10)
+    losses = np.empty((most + 1, split.units))
+    for fold in np.unique(split.far_fold):
+        held_out = split.far_fold == fold
+        errors = np.column_stack([path(1.0 * ~held_out, most), -np.ones(most + 1)])
+        losses[:, held_out] = np.sum((errors @ grams[held_out]) * errors, axis=-1).T
+    terms = _fewest_terms(losses)
+    return SparseFit(
+        overall=path(np.ones(split.units), terms)[-1],
+        members=np.array([path(half, terms)[-1] for half in split.halves]),
+        cross_fitted=np.array([path(1.0 * (split.member_fold != m), terms)[-1] for m in range(MEMBERS)]),
+    )
+
+
+def _fewest_terms(losses: Array) -> int:
+    """The shortest path that is about as good as the best, or zero unless that clearly beats nothing."""
+    excess = losses - losses[np.argmin(losses.sum(axis=1))]
+    luck = 0.5 * excess.std(axis=1) * np.sqrt(losses.shape[1]) + 1e-7 * losses[0].sum()
+    terms = int(np.argmax(excess.sum(axis=1) <= luck))
+    return next((k for k in range(terms, 0, -1) if clearly_better(losses[k], losses[0])), 0)
+
+
+def _greedy_path(gram: Array, rows: float, handicap: Array, terms: int) -> Array:
+    """Coefficients with 0, 1, ..., `terms` features, by a Cholesky factorisation that picks its pivots."""
+    width = len(handicap)
+    size = np.diag(gram)[:width]
+    left, overlap, unexplained = size * (1 + _RIDGE), gram[:width, width].copy(), gram[width, width]
+    factor, basis = np.zeros((terms, width)), np.zeros((terms, width))
+    path = np.zeros((terms + 1, width))
+    for k in range(terms):
+        usable = left > 10 * _RIDGE * size + 1e-12 * size.max()
+        gain = overlap**2 / np.where(usable, left, np.inf)
+        merit = np.where(usable, gain - handicap * max(unexplained - gain.max(), 0) / max(rows, 1), -np.inf)
+        best = int(np.argmax(merit))
+        if not usable[best]:
+            path[k + 1 :] = path[k]
+            break
+        norm = np.sqrt(left[best])
+        factor[k] = (gram[best, :width] - factor[:k, best] @ factor[:k]) / norm
+        basis[k] = (np.eye(1, width, best)[0] - factor[:k, best] @ basis[:k]) / norm
+        along = overlap[best] / norm
+        path[k + 1] = path[k] + along * basis[k]
+        overlap -= along * factor[k]
+        unexplained -= along**2
+        left = left - factor[k] ** 2
+        left[best] = 0
+    return path
+
+
+def least_squares(features: Array, targets: Array, ridge: float = _RIDGE) -> Array:
+    """Coefficients, with a ridge relative to each feature's own size."""
+    features = features.astype(np.float64, copy=False)
+    gram = features.T @ features
+    penalty = np.diag(ridge * np.diag(gram) + 1e-12 * np.trace(gram) / len(gram) + 1e-300)
+    return np.linalg.solve(gram + penalty, features.T @ targets)

@@ -1,0 +1,62 @@
+"""How the size of an error depends on where it is made."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from offenv.core.arrays import Array
+from offenv.learning.folds import Split
+from offenv.learning.scaling import Scaling
+from offenv.learning.sparse import fit_sparse, least_squares, unit_grams
+
+_WIDEST_RATIO = 10.0
+
+
+@dataclass(frozen=True, eq=False)
+class Spread:
+    """log E|error| is linear in the features and the logarithms of their sizes: a gamma regression."""
+
+    scaling: Scaling
+    coefficients: Array  # (2 * features + 1, outputs)
+    low: Array
+    high: Array
+
+    @classmethod
+    def fit(cls, features: Array, errors: Array, split: Split) -> "Spread":
+        scaling = Scaling.of(features)
+        terms = _terms(scaling(features))
+        centre = np.append(0, terms[:, 1:].mean(axis=0))
+        centred = terms - centre
+        coefficients = np.zeros((terms.shape[1], errors.shape[1]))
+        for column, size in enumerate(np.abs(errors).T):
+            if not size.any():
+                continue
+            size = size / size.mean()
+            grams = unit_grams(centred, np.minimum(size, _WIDEST_RATIO) - 1, split)
+            used = fit_sparse(grams, len(size), np.zeros(len(centre)), split).overall != 0
+            if used.any():
+                used[0] = True
+                coefficients[used, column] = _gamma_regression(centred[:, used], size)
+        coefficients[0] -= centre @ coefficients
+        low, high = np.quantile(terms @ coefficients, [0.01, 0.998], axis=0)
+        limit = np.log(_WIDEST_RATIO)
+        return cls(scaling, coefficients, np.maximum(low, -limit), np.minimum(high, limit))
+
+    def __call__(self, features: Array) -> Array:
+        """The size of each output's error, relative to its usual size."""
+        if not self.coefficients.any():
+            return np.ones((len(features), len(self.low)))
+        return np.exp(np.clip(_terms(self.scaling(features)) @ self.coefficients, self.low, self.high))
+
+
+def _terms(scaled: Array) -> Array:
+    scaled = np.clip(scaled, -6, 6)
+    return np.concatenate([np.ones_like(scaled[:, :1]), scaled, np.log(np.abs(scaled) + 0.3)], axis=1)
+
+
+def _gamma_regression(terms: Array, size: Array) -> Array:
+    coefficients = np.zeros(terms.shape[1])
+    for _ in range(8):  # Fisher scoring; the cap keeps one wild error from steering it
+        ratio = np.minimum(size * np.exp(-np.clip(terms @ coefficients, -5, 5)), _WIDEST_RATIO)
+        coefficients += 0.7 * least_squares(terms, ratio - 1, ridge=1e-3)
+    return coefficients

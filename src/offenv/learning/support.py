@@ -1,0 +1,56 @@
+"""How far a point is from the data, as a weight that fades from one to zero."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from offenv.core.arrays import Array
+from offenv.learning.scaling import Scaling
+
+_ANCHORS = 192
+_SAMPLE = 8192
+_THINNEST = 0.15  # in standard deviations: how thick a direction with no variation is taken to be
+_SMALLEST_RADIUS = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Support:
+    scaling: Scaling
+    sphering: Array
+    reach: float
+    anchors: Array
+    radius: float
+
+    @classmethod
+    def of(cls, points: Array, rng: np.random.Generator) -> "Support":
+        scaling = Scaling.of(points)
+        sample = scaling(points[rng.permutation(len(points))[:_SAMPLE]]).astype(np.float32)
+        variances, axes = np.linalg.eigh(sample.T @ sample / len(sample))
+        sphering = axes / np.sqrt(np.abs(variances) + _THINNEST**2)
+        reach = max(np.quantile(np.linalg.norm(sample @ sphering, axis=1), 0.999), 3.0)
+        # Each anchor is the point farthest from the earlier ones, so that thin outskirts get theirs too.
+        anchors, distance = [], np.full(len(sample), np.inf)
+        for _ in range(min(_ANCHORS, len(sample))):
+            anchors.append(sample[np.argmax(distance)])
+            offset = sample - anchors[-1]
+            distance = np.minimum(distance, np.einsum("ij,ij->i", offset, offset))
+        radius = max(np.sqrt(distance.max()), _SMALLEST_RADIUS)
+        return cls(scaling, sphering, float(1.5 * reach), np.array(anchors), float(radius))
+
+    def broadly(self, points: Array) -> Array:
+        """One inside an ellipsoid well around the data."""
+        sphered = self.scaling(points) @ self.sphering
+        return _fade(np.sqrt(np.einsum("ij,ij->i", sphered, sphered)), self.reach)
+
+    def closely(self, points: Array) -> Array:
+        """One near an actual data point."""
+        scaled = np.clip(self.scaling(points), -1e6, 1e6).astype(np.float32)
+        half_norms = np.sum(self.anchors**2, axis=1, keepdims=True) / 2
+        pieces = np.array_split(scaled, len(scaled) // 2048 + 1)
+        nearest = np.concatenate([(half_norms - self.anchors @ piece.T).min(axis=0) for piece in pieces])
+        squared = 2 * nearest + np.einsum("ij,ij->i", scaled, scaled)
+        return _fade(np.sqrt(np.maximum(squared, 0)), self.radius)
+
+
+def _fade(distance: Array, edge: float) -> Array:
+    return np.exp(-(np.clip(distance / edge - 1, 0, 8) ** 2))

@@ -1,0 +1,71 @@
+"""Give each logged step a twin: what a simulator does from the same observation and action."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from offenv.core.arrays import Array
+from offenv.core.progress import stage
+from offenv.core.protocols import Plant
+from offenv.core.transitions import Transitions
+from offenv.rollouts import lockstep
+
+# (the twins' observation, the logged one, each copy's variant, the step) to where the copies are synced.
+Settle = Callable[[Array, Array, Array, int], Array]
+
+
+@dataclass(frozen=True, eq=False)
+class Replay:
+    """Every field is `(variants, rows, ...)`."""
+
+    start: Array  # the observation that the twin stepped from
+    observation: Array
+    reward: Array
+    terminated: Array
+    valid: Array  # false where the simulator could not carry on after terminating on its own
+
+    def first(self, variants: int) -> "Replay":
+        return Replay(*(getattr(self, field.name)[:variants] for field in fields(self)))
+
+
+def replay(
+    plant: Plant, logs: Transitions, actions: Array, rng: np.random.Generator, settle: Settle | None = None
+) -> Replay:
+    """Replay the logs once for each variant of their `actions`, `(variants, rows, ...)`.
+
+    Episodes run in order with a sync before each step, so that hidden state runs on as it did in reality.
+    """
+    shape = (len(actions), len(logs))
+    start, twin = (np.empty(shape + logs.observation.shape[1:], logs.observation.dtype) for _ in range(2))
+    rewards, terminations = np.empty(shape), np.empty(shape, bool)
+    lengths = np.tile(logs.lengths, len(actions))
+    with stage("Replaying the logs", lengths.sum()) as advance:
+        for copies in lockstep.batches(lengths, plant.max_batch):
+            variant, episodes = np.divmod(copies, logs.episodes)
+            state, observation = plant.reset(len(copies), rng)
+            for time, (rows, running) in enumerate(lockstep.steps(logs, episodes)):
+                target = logs.observation[rows]
+                if settle is not None:
+                    target = settle(observation, target, variant, time)
+                state = plant.sync(state, target)
+                state, observation, reward, terminated = plant.step(
+                    state, actions[variant, rows], rng, running
+                )
+                at = variant[running], rows[running]
+                start[at], twin[at] = target[running], observation[running]
+                rewards[at], terminations[at] = reward[running], terminated[running]
+                advance(running.sum())
+            del state
+    valid = ~np.isnan(rewards) & ~_stuck(logs, start, twin, terminations)
+    return Replay(start, twin, np.nan_to_num(rewards), terminations, valid)
+
+
+def _stuck(logs: Transitions, start: Array, twin: Array, terminated: Array) -> Array:
+    """Steps after which a twin that terminated on its own never did anything but terminate or stand still."""
+    still = (twin == start).reshape(*terminated.shape, -1).all(axis=-1)
+    last_rows = (logs.first_rows + logs.lengths - 1)[logs.episode]
+    lively = np.cumsum(~terminated & ~still, axis=1)
+    ends = np.cumsum(terminated, axis=1) - terminated
+    ended_before = ends > ends[:, logs.first_rows[logs.episode]]
+    return ended_before & (terminated | still) & (lively[:, last_rows] == lively)

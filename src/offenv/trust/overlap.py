@@ -1,0 +1,55 @@
+"""How much of where a policy goes the logs have been."""
+
+import numpy as np
+from gymnasium.spaces import Discrete
+from scipy.spatial.distance import cdist
+
+from offenv.core.arrays import Array
+from offenv.core.layout import Layout
+from offenv.core.transitions import Transitions
+from offenv.learning.scaling import Scaling
+from offenv.rollouts.occupancy import Occupancy
+
+_QUERIES, _REFERENCES, _PIECE = 1500, 12_000, 250
+_NEAR = 0.3  # in standard deviations of the logs; always counts as near, however dense they are
+
+
+def overlap(layout: Layout, logs: Transitions, occupancy: Occupancy, rng: np.random.Generator) -> float:
+    """The share of the occupancy that is about as near a logged step as logged steps are to other episodes'.
+
+    Discrete values must match exactly. Goals and clocks are left out, as they are from the correction.
+    """
+    drawn = occupancy.draw(_QUERIES, rng)
+    observation = np.concatenate([logs.observation, occupancy.observation[drawn]])
+    action = np.concatenate([logs.action, occupancy.action[drawn]])
+    kind = np.zeros(len(action), int)
+    columns = []
+    for space, values, encode in (
+        (layout.observation_space, layout.without_exogenous(observation), layout.encode_observation),
+        (layout.action_space, action, layout.encode_action),
+    ):
+        if isinstance(space, Discrete):
+            kind = kind * int(space.n) + values - int(space.start)
+        else:
+            columns.append(encode(values))
+    logged, visited = np.arange(len(logs)), len(logs) + np.arange(len(drawn))
+    if not columns:
+        return float(np.isin(kind[visited], kind[logged]).mean())
+
+    points = np.concatenate(columns, axis=1)
+    points = Scaling.of(points[logged])(points)
+    references = rng.permutation(len(logs))[:_REFERENCES]
+    run = logs.episode if logs.episodes > 1 else logged * 10 // len(logs)
+    run = np.append(run, np.full(len(drawn), -1))
+
+    def distances(rows: Array) -> Array:
+        pieces = []
+        for piece in np.array_split(rows, -(-len(rows) // _PIECE)):
+            barred = (kind[piece, None] != kind[references]) | (run[piece, None] == run[references])
+            pieces.append(np.where(barred, np.inf, cdist(points[piece], points[references])).min(axis=1))
+        return np.concatenate(pieces)
+
+    usual = distances(references[:_QUERIES])
+    usual = usual[np.isfinite(usual)]
+    radius = max(_NEAR, 1.5 * np.quantile(usual, 0.9)) if len(usual) else _NEAR
+    return float(np.mean(distances(visited) <= radius))
