@@ -38,8 +38,7 @@ def prepare(problem: Problem) -> Estimator:
                 label="Running the corrected simulator",
             )
         paired = paired_correction(problem, twins, rollouts.occupancy, stream(problem.seed, "paired"))
-        # Both measure the luck of which episodes were logged. Only the second sees it where nothing was fitted.
-        sampling = max(_spread_of_members(rollouts), paired.standard_error)
+        sampling = max(_spread_of_members(rollouts), _luck_of_the_logs(problem, rollouts, paired))
         unapplied = min(abs(paired.bias - paired.shrunk), abs(paired.shrunk))
         return Finding(
             rollouts.value + paired.shrunk,
@@ -61,6 +60,15 @@ def _spread_of_members(rollouts: Rollouts) -> float:
         return 0.0
     between = np.var([group.mean() for group in groups], ddof=1)
     return math.sqrt(max(between - np.mean([group.var(ddof=1) / len(group) for group in groups]), 0))
+
+
+def _luck_of_the_logs(problem: Problem, rollouts: Rollouts, paired: PairedCorrection) -> float:
+    """The size of gap that these logs could have hidden, which members agree on when nothing was fitted.
+
+    Reweighting overstates it when beta is uneven, so it is capped near what running the policy would give.
+    """
+    on_policy = rollouts.evened_returns.std() / math.sqrt(problem.logs.episodes)
+    return min(paired.standard_error, 1.5 * on_policy)
 
 
 def _doubts(paired: PairedCorrection, rollouts: Rollouts) -> Iterator[Doubt]:

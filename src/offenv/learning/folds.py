@@ -76,7 +76,11 @@ def t_statistic(by_unit: Array) -> float:
 def clearly_better(loss: Array, incumbent: Array) -> bool:
     """Whether held-out squared errors, one a unit, beat the incumbent's by more than luck.
 
-    A useless correction loses on held-out data on average, so it passes about one time in a thousand.
+    A useless correction loses on held-out data on average, so it very rarely passes.
     """
-    halved = len(loss) >= 3 and loss.sum() < 0.5 * incumbent.sum()
-    return bool(halved or t_statistic(incumbent - loss) > 2)
+    if len(loss) < 3 or not loss.sum() < incumbent.sum():
+        return False
+    ratio = loss.sum() / incumbent.sum()
+    # Units differ in size, and so in what there is to gain; only the scatter about a common ratio is luck.
+    luck = np.std(loss - ratio * incumbent, ddof=1) * np.sqrt(len(loss))
+    return bool(ratio < 0.5 or incumbent.sum() - loss.sum() > 1.8 * luck)

@@ -32,17 +32,20 @@ def train(
     *,
     steps: int,
     hidden: int = 64,
+    outputs: int | None = None,
     window: int = 1,
+    unseen: Array | None = None,
     label: str = "Learning",
 ) -> Networks:
     """Fit one network for each row of `weights`, `(members, rows)`, to inputs of about unit scale.
 
     The rows that a member gives no weight are its validation set: it keeps the parameters that did best
     on them, and training ends early once every member has long stopped improving. The loss is handed
-    runs of `window` consecutive rows.
+    runs of `window` consecutive rows. `outputs` is needed when the targets carry more than what is to be
+    predicted. Rows marked `unseen`, `(members, rows)`, are not used even to decide when to stop.
     """
     inputs, targets = inputs.astype(np.float32, copy=False), targets.astype(np.float32, copy=False)
-    start = Networks.initial(len(weights), (inputs.shape[1], hidden, hidden, targets.shape[1]), rng)
+    start = Networks.initial(len(weights), (inputs.shape[1], hidden, hidden, outputs or targets.shape[1]), rng)
     parameters = (start.weights, start.biases)
     moments = _ADAM.init(parameters)
     weights = (weights / np.maximum(weights.mean(axis=1, keepdims=True), 1e-30)).astype(np.float32)
@@ -53,6 +56,8 @@ def train(
     checked = runs_from(np.resize(rng.permutation(len(inputs)), _VALIDATION_ROWS // window))
     importance = weights[:, checked].mean(axis=0)
     held_out = (weights[:, checked] == 0) * importance
+    if unseen is not None:
+        held_out *= ~unseen[:, checked]
     unvalidated = held_out.sum(axis=1) == 0
     validation = jax.device_put((inputs[checked], targets[checked], held_out))
     best = jax.tree.map(np.array, parameters)

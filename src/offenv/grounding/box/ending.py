@@ -163,6 +163,7 @@ def _fit_hazard(place: Array, missed: Array, share: float, split: Split, rng: np
         rng,
         steps=1000,
         hidden=32,
+        outputs=1,
         label="Learning when episodes end",
     )
     return Hazard(scaling, networks, log_odds, float(share))

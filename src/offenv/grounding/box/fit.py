@@ -13,14 +13,14 @@ from offenv.grounding.box.model import BoxModel, action_kinds, reward_pairs
 from offenv.grounding.box.noise import Noise, match_variance
 from offenv.grounding.box.probing import ends_next, wander
 from offenv.grounding.box.residual import Residual
-from offenv.grounding.box.residual_fit import Rows, fit_residual
+from offenv.grounding.box.residual_fit import EXPLAINED, Rows, fit_residual
 from offenv.grounding.box.survey import survey
 from offenv.grounding.corrected import HeldOutTwins
 from offenv.learning.folds import Split
 from offenv.learning.scaling import Scaling
 from offenv.learning.sparse import least_squares
 from offenv.learning.support import Support
-from offenv.learning.whitening import whiten, whitening_taps
+from offenv.learning.whitening import autocorrelation, whiten, whitening_taps
 
 _DRAWS = 4
 _SLIGHT = 0.1  # the share of the unexplained variance below which a simulator's own noise can be ignored
@@ -30,11 +30,13 @@ def fit_box(plant: Plant, logs: Transitions, rng: np.random.Generator) -> tuple[
     fit = _Fit(plant, logs, rng)
     dynamics, predicted = fit_residual(fit.inputs, fit.error, fit.rows, rng, "Learning the dynamics")
     left = fit.error - predicted
-    left[:, np.sqrt(np.mean(left**2, axis=0)) <= fit.survey.negligible] = 0
+    left[:, np.mean(left**2, axis=0) <= EXPLAINED * np.mean(fit.error**2, axis=0) + fit.survey.negligible**2] = 0
     share, averaged = np.ones(left.shape[1]), 1
     if fit.own_variance.any():
         share, averaged = match_variance(left, fit.own_variance, fit.repeats, fit.rows, plant.max_batch)
-    noise = Noise.fit(left, share, fit.inputs.present, action_kinds(plant.layout, fit.applied), fit.rows)
+    # A filter's errors cancel over its memory, too faintly to be seen lag by lag.
+    shortest = 4 / min(fit.survey.wiring.trust) if fit.survey.wiring.filters else 1.0
+    noise = Noise.fit(left, share, fit.inputs.present, action_kinds(plant.layout, fit.applied), fit.rows, shortest)
     model = BoxModel(
         fit.survey.chart,
         fit.survey.wiring,
@@ -62,7 +64,7 @@ class _Fit:
         self.survey = survey(plant, logs, rng)
         layout, chart, twins, kept = plant.layout, self.survey.chart, self.survey.twins, self.survey.rows
         self.repeats = len(twins.reward)
-        self._twins, self._start = twins.observation[:, kept], twins.start[0, kept]
+        self._twins, self._start = twins.observation[:, kept], chart.move(layout, twins.start[0], chart.offset(layout, twins.start, twins.start[:1]).mean(axis=0))[kept]
         self._real = logs.next_observation[kept]
 
         self._offsets = self.survey.offsets(plant, logs)
@@ -102,6 +104,12 @@ class _Fit:
         left = self.error - features @ least_squares(features, self.error, ridge=1e-4)
         return bool((self.own_variance.mean(axis=0) > _SLIGHT * np.mean(left**2, axis=0)).any())
 
+    def _hides_noise(self) -> bool:
+        """Whether the simulator's randomness lives on in hidden state, as a noisy sensor's or a gust's does."""
+        scatter = (self._offsets[0] - self._offsets[-1]).T[self.own_variance.any(axis=0)]
+        lasting = any(abs(autocorrelation(column, self.rows.position, 1)[1]) > 0.2 for column in scatter)
+        return lasting or (len(scatter) > 0 and self.survey.wiring.filters)
+
     def _settled(self, twin: Array, measured: Array) -> Array:
         return self.survey.chart.settle(
             self._plant.layout, twin, measured, np.array(self.survey.wiring.trust)
@@ -129,23 +137,31 @@ class _Fit:
         error = logs.reward[kept] - simulated
         if np.sqrt(np.mean(error**2)) <= 1e-5 * np.sqrt(np.mean(simulated**2)):
             return None, simulated
-        changes = 0
-        for twin, flags in zip(self._twins, twins.terminated[:, kept], strict=True):
+        changes = self._reward_changes(model)
+        # A reward with noise of its own would leak it, like a random step.
+        scatter = np.mean(twins.reward[:, kept].var(axis=0))
+        steady = scatter <= _SLIGHT * np.mean(error**2)
+        inputs = model.features.of_reward(self.inputs, self._start, logs.action[kept], simulated * steady, changes)
+        if self._hides_noise() and np.mean(error**2) < 3 * scatter:
+            # The twins' true states scatter about the real one, and that alone shifts a curved reward.
+            # So only how the reward follows a corrected observation can be learnt, and not its level.
+            if not changes.any():
+                return None, logs.reward[kept]
+            inputs = Inputs(*map(np.zeros_like, (inputs.present, inputs.past, inputs.shapes)))
+            inputs.shapes[:, -changes.shape[1] :] = changes - changes.mean(axis=0)
+            simulated, error = simulated + error.mean(), error - error.mean()
+        residual, predicted = fit_residual(inputs, error[:, None], self.rows, self._rng, "Learning the reward")
+        return residual, simulated + predicted[:, 0]
+
+    def _reward_changes(self, model: BoxModel) -> Array:
+        logs, kept = self._logs, self.survey.rows
+        changes = []
+        for twin, flags in zip(self._twins, self.survey.twins.terminated[:, kept], strict=True):
             settled = self._settled(twin, self._real)
             pairs = reward_pairs(model.wiring, logs.observation[kept], self._start, self._real, settled, twin)
-            changes = (
-                changes
-                + model.features.reward_changes(pairs, 1.0 * logs.terminated[kept] - flags) / self.repeats
-            )
-        # A reward with noise of its own would leak it, like a random step.
-        steady = np.mean(twins.reward[:, kept].var(axis=0)) <= _SLIGHT * np.mean(error**2)
-        inputs = model.features.of_reward(
-            self.inputs, self._start, logs.action[kept], simulated * steady, np.asarray(changes)
-        )
-        residual, predicted = fit_residual(
-            inputs, error[:, None], self.rows, self._rng, "Learning the reward"
-        )
-        return residual, simulated + predicted[:, 0]
+            changes.append(model.features.reward_changes(pairs, 1.0 * logs.terminated[kept] - flags))
+        # Where nothing is corrected they differ by luck alone, and would be zero in every rollout.
+        return np.mean(changes, axis=0) * (model.moves or (model.ending is not None and model.ending.changed))
 
     def held_out_twins(self, model: BoxModel, left: Array, reward: Array | None) -> HeldOutTwins:
         """Each twin is the real step with its surprise swapped for one drawn from the model.

@@ -27,8 +27,8 @@ class Noise:
     limit: Array
 
     @classmethod
-    def fit(cls, left: Array, share: Array, present: Array, actions: Array, rows: Rows) -> "Noise | None":
-        """`share` scales each column of `left`, the held-out errors."""
+    def fit(cls, left: Array, share: Array, present: Array, actions: Array, rows: Rows, shortest: float) -> "Noise | None":
+        """`share` scales each column of `left`, the held-out errors. Blocks are at least `shortest`."""
         left = left * share
         if not left.any():
             return None
@@ -41,7 +41,7 @@ class Noise:
         following[ends] = ends - rows.position[ends]
         halves = rows.split.halves[:, rows.split.unit] > 1
         halves |= ~halves.any(axis=1, keepdims=True)
-        block = max(_block_length(column, rows.position) for column in samples.T)
+        block = max(shortest, *(_block_length(column, rows.position) for column in samples.T))
         return cls(
             samples.astype(np.float32), following, halves, actions, block, spread, np.abs(left).max(axis=0)
         )

@@ -19,7 +19,7 @@ _LONGEST_FILTER = 8
 _HANDICAP = 8.0  # in chi-squared: the present is the likelier cause than the past or a bend
 _PAST_SCALE = 0.3  # the same preference, for the network
 _FEWEST_ROWS_FOR_A_NETWORK = 150
-_WORTH_A_NETWORK = 1e-4  # the share of the error's variance that the linear term must leave
+EXPLAINED = 1e-4  # an error whose variance has been cut to this share is not worth pursuing
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +54,7 @@ def fit_residual(
         ]
 
     left = targets - fitted
-    left[:, np.mean(left**2, axis=0) <= _WORTH_A_NETWORK * np.mean(targets**2, axis=0)] = 0
+    left[:, np.mean(left**2, axis=0) <= EXPLAINED * np.mean(targets**2, axis=0)] = 0
     input_scale = np.where(np.arange(seen) < present, 1, _PAST_SCALE).astype(np.float32)
     network = _fit_network(features, input_scale, left, rows, rng, label)
     if network is not None:
@@ -112,25 +112,28 @@ def _fit_network(
     targets = np.column_stack([wanted, taps.reshape(len(taps), -1)])
     steps = int(np.clip(len(left) / 4, 1500, 4000))
 
-    def trained_without(fold_of_unit: Array, folds: Array, label: str) -> NetworkTerm:
-        weights = 1.0 * (fold_of_unit[split.unit] != folds[:, None])
+    def trained(stop_on: Array, unseen: Array, label: str) -> NetworkTerm:
+        weights = 1.0 * ~(stop_on | unseen)
         networks = train(
-            losses.whitened, inputs, targets, weights, rng, steps=steps, window=losses.WINDOW, label=label
+            losses.whitened, inputs, targets, weights, rng, steps=steps, outputs=len(size), window=losses.WINDOW, unseen=unseen, label=label
         )
         return NetworkTerm(networks, input_scale, size)
 
     folds = np.unique(split.near_fold)
-    judges = trained_without(split.near_fold, folds, f"{label}: testing")
+    own = split.member_fold[split.unit] == np.arange(MEMBERS)[:, None]
+    judged = split.near_fold[split.unit] == folds[:, None]
+    # Stopping early on the rows that judge it would let a network that learnt nothing look useful.
+    spare = [np.flatnonzero(split.near_fold != fold)[:: MEMBERS - 1] for fold in folds]
+    judges = trained(np.array([np.isin(split.unit, units) for units in spare]), judged, f"{label}: testing")
     predicted = np.zeros_like(left)
-    for member, fold in enumerate(folds):
-        out = split.near_fold[split.unit] == fold
+    for member, out in enumerate(judged):
         if not out.all():
             nearness = Support.of(rows.place[~out], rng).closely(rows.place[out])
             predicted[out] = judges.predict(member, features[out]) * nearness[:, None]
     share = np.array([_approved_share(*pair, rows) for pair in zip(left.T, predicted.T, strict=True)])
     if not share.any():
         return None
-    return replace(trained_without(split.member_fold, np.arange(MEMBERS), label), output_scale=size * share)
+    return replace(trained(own, np.zeros_like(own), label), output_scale=size * share)
 
 
 def _approved_share(target: Array, predicted: Array, rows: Rows) -> float:

@@ -11,6 +11,9 @@ from offenv.grounding.box.actuator import Actuator
 from offenv.grounding.box.chart import Chart
 from offenv.grounding.box.wiring import Wiring, choose_wiring, replay_wired
 from offenv.grounding.corrected import insist_on_outcomes
+from offenv.learning.scaling import Scaling
+from offenv.learning.sparse import least_squares
+from offenv.learning.whitening import autocorrelation
 from offenv.rollouts.replay import Replay, replay
 
 _BUDGET = 4e6  # of step cost
@@ -49,9 +52,8 @@ def survey(plant: Plant, logs: Transitions, rng: np.random.Generator) -> Survey:
     random = bool((scatter > negligible).any())
     wiring = plain.wiring
     if (error > negligible).any():
-        # A filter would let each twin keep its own noise, so it is for simulators with next to none.
-        may_filter = bool((scatter <= 0.1 * error + negligible).all())
-        wiring = choose_wiring(plant, logs, chart, 1e-4 * error**2 + (10 * negligible) ** 2, may_filter, rng)
+        noisy = _taken_back((first + second) / 2, layout.encode(logs.observation[rows], logs.action[rows]), logs.time[rows])
+        wiring = choose_wiring(plant, logs, chart, 1e-3 * error**2 + (10 * negligible) ** 2, noisy, rng)
     by_luck = (twins.terminated[0] != twins.terminated[1]).any() or not np.allclose(*twins.reward[:, rows])
     repeats = 1
     if random or by_luck:
@@ -62,6 +64,13 @@ def survey(plant: Plant, logs: Transitions, rng: np.random.Generator) -> Survey:
     else:
         twins = replay_wired(plant, logs, chart, [wiring] * repeats, rng)
     return Survey(chart, wiring, twins, _usable(twins, logs), negligible)
+
+
+def _taken_back(error: Array, place: Array, time: Array) -> Array:
+    """The columns where one step's error is partly undone by the next: the mark of sensor noise."""
+    features = np.column_stack([np.ones(len(place)), Scaling.of(place)(place)])
+    left = error - features @ least_squares(features, error)
+    return np.array([autocorrelation(column, time, 1)[1] < -0.15 for column in left.T])
 
 
 def _usable(twins: Replay, logs: Transitions) -> Array:

@@ -19,7 +19,7 @@ from offenv.rollouts.replay import Replay, replay
 _DELAYS = (1, 2, 3, 4, 6, 9)
 _LAGS = (0.3, 0.6, 0.8, 0.9)
 _GAINS = (0.5, 0.75, 1.3)
-_TRUSTS = (0.5, 0.2, 0.07)
+_TRUSTS = (0.5, 0.2, 0.07, 0.02)
 _ROUNDS = 5
 _BUDGET = 100_000  # of step cost, for one candidate
 _MOST_ROWS, _FEWEST_ROWS, _LONGEST = 8000, 800, 400
@@ -58,11 +58,12 @@ def _actuators(wirings: Sequence[Wiring]) -> set[Actuator]:
 
 
 def choose_wiring(
-    plant: Plant, logs: Transitions, chart: Chart, floor: Array, may_filter: bool, rng: np.random.Generator
+    plant: Plant, logs: Transitions, chart: Chart, floor: Array, noisy: Array, rng: np.random.Generator
 ) -> Wiring:
     """Start from none, and take one change at a time while held-out episodes clearly prefer it.
 
-    `floor` is the squared error, by column, below which nothing more is to be gained.
+    `floor` is the squared error, by column, below which nothing more is to be gained. Only `noisy`
+    columns may be filtered.
     """
     logs = _affordable(logs, plant, rng)
     split = Split.of(logs.episode, logs.controller, rng)
@@ -71,7 +72,7 @@ def choose_wiring(
     pending: list[Wiring] = []
     for index in range(_ROUNDS):
         candidates = list(
-            dict.fromkeys([chosen, *_neighbours(chosen, continuous, may_filter, index), *pending])
+            dict.fromkeys([chosen, *_neighbours(chosen, continuous, noisy, index), *pending])
         )
         twins = replay_wired(plant, logs, chart, candidates, rng)
         errors = np.array(
@@ -99,7 +100,7 @@ def _affordable(logs: Transitions, plant: Plant, rng: np.random.Generator) -> Tr
     return logs.beginnings(np.sort(order[within]), longest)
 
 
-def _neighbours(wiring: Wiring, continuous: bool, may_filter: bool, index: int) -> Iterator[Wiring]:
+def _neighbours(wiring: Wiring, continuous: bool, noisy: Array, index: int) -> Iterator[Wiring]:
     actuator, stride = wiring.actuator, 0.5 ** max(index - 1, 0)
     delays = [actuator.delay - 1, actuator.delay + 1, *(() if actuator.delay else _DELAYS)]
     changes = [replace(actuator, primed=not actuator.primed)] if actuator.delay or actuator.lag else []
@@ -115,8 +116,7 @@ def _neighbours(wiring: Wiring, continuous: bool, may_filter: bool, index: int) 
             ]
     changes += [replace(actuator, delay=float(delay)) for delay in delays if delay >= 0]
     yield from (replace(wiring, actuator=changed) for changed in changes)
-    if may_filter:
-        yield from (replace(wiring, trust=(trust,) * len(wiring.trust)) for trust in _TRUSTS)
+    yield from (replace(wiring, trust=tuple(np.where(noisy, trust, 1.0).tolist())) for trust in _TRUSTS)
 
 
 def _errors(
@@ -134,7 +134,7 @@ def _errors(
     plain = np.column_stack([np.ones(len(logs)), Scaling.of(encoded)(encoded)])
     features = usable * np.column_stack([plain, *earlier])
     features = features if features.shape[1] < len(logs) / 10 else features[:, :1]
-    left = error - features @ least_squares(features, error, ridge=1e-4)
+    left = error - features @ least_squares(features, error, ridge=1e-8)
     rows = np.maximum(split.totals(usable[:, 0]), 1)
     return np.column_stack([split.totals(column**2) / rows for column in left.T])
 
