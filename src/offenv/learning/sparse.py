@@ -9,6 +9,7 @@ from offenv.learning.folds import MEMBERS, Split, clearly_better
 
 _MOST_TERMS = 40
 _RIDGE = 1e-6
+_ENTRY_PRICE = 2.0  # in chi-squared, as in Akaike's criterion
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,17 +42,25 @@ def fit_sparse(grams: Array, rows: int, handicap: Array, split: Split) -> Sparse
         errors = np.column_stack([path(1.0 * ~held_out, most), -np.ones(most + 1)])
         losses[:, held_out] = np.sum((errors @ grams[held_out]) * errors, axis=-1).T
     terms = _fewest_terms(losses)
+    overall = path(np.ones(split.units), terms)[-1]
     return SparseFit(
-        overall=path(np.ones(split.units), terms)[-1],
-        members=np.array([path(half, terms)[-1] for half in split.halves]),
+        overall,
+        members=np.array([_refit(np.tensordot(half, grams, 1), overall != 0) for half in split.halves]),
         cross_fitted=np.array([path(1.0 * (split.member_fold != m), terms)[-1] for m in range(MEMBERS)]),
     )
+
+
+def _refit(gram: Array, used: Array) -> Array:
+    coefficients, columns = np.zeros(len(used)), np.flatnonzero(used)
+    square = gram[np.ix_(columns, columns)]
+    coefficients[used] = np.linalg.solve(square + _RIDGE * np.diag(np.diag(square)), gram[columns, -1])
+    return coefficients
 
 
 def _fewest_terms(losses: Array) -> int:
     """The shortest path that is about as good as the best, or zero unless that clearly beats nothing."""
     excess = losses - losses[np.argmin(losses.sum(axis=1))]
-    luck = 0.5 * excess.std(axis=1) * np.sqrt(losses.shape[1]) + 1e-7 * losses[0].sum()
+    luck = excess.std(axis=1) * np.sqrt(losses.shape[1]) + 1e-7 * losses[0].sum()
     terms = int(np.argmax(excess.sum(axis=1) <= luck))
     return next((k for k in range(terms, 0, -1) if clearly_better(losses[k], losses[0])), 0)
 
@@ -66,9 +75,10 @@ def _greedy_path(gram: Array, rows: float, handicap: Array, terms: int) -> Array
     for k in range(terms):
         usable = left > 10 * _RIDGE * size + 1e-12 * size.max()
         gain = overlap**2 / np.where(usable, left, np.inf)
-        merit = np.where(usable, gain - handicap * max(unexplained - gain.max(), 0) / max(rows, 1), -np.inf)
+        variance = max(unexplained - gain.max(), 0) / max(rows, 1)
+        merit = np.where(usable, gain - (_ENTRY_PRICE + handicap) * variance, 0)
         best = int(np.argmax(merit))
-        if not usable[best]:
+        if merit[best] <= 0:
             path[k + 1 :] = path[k]
             break
         norm = np.sqrt(left[best])

@@ -8,6 +8,8 @@ from gymnasium.spaces import Box
 from offenv.core.arrays import Array
 from offenv.core.layout import Layout
 from offenv.core.transitions import Transitions
+from offenv.learning.scaling import Scaling
+from offenv.learning.sparse import least_squares
 from offenv.rollouts import lockstep
 
 _ACTION_LAGS = 3
@@ -62,6 +64,7 @@ class Inputs:
 @dataclass(frozen=True, eq=False)
 class Features:
     scale: Array  # of each observation column
+    stiction: Array  # by column, the most that dry friction seems to take off in one step
     sees_twin: bool  # false for a random simulator, whose twin would leak its own noise
 
     def history(self, layout: Layout, n: int) -> History:
@@ -90,8 +93,8 @@ class Features:
         shapes = [action * np.abs(action)]
         if len(self.scale) <= _WIDEST_WITH_EXTRAS:
             # Drag and dry friction, before and after the step.
-            shapes += [scaled * np.abs(scaled), np.tanh(8 * scaled), np.tanh(100 * scaled)]
-            shapes += [np.tanh(100 * (scaled + step))] if self.sees_twin else []
+            shapes += [scaled * np.abs(scaled), np.tanh(8 * scaled), np.sign(scaled)]
+            shapes += [np.clip((scaled + step) * self.scale / self.stiction, -1, 1)] if self.sees_twin else []
         return Inputs(_join(present), _join([past, layout.encode_action(command)]), _join(shapes))
 
     def of_reward(
@@ -116,6 +119,21 @@ class Features:
                 first, second = np.triu_indices(len(self.scale), 1)
                 changes.append(own[:, first] * own[:, second] - other[:, first] * other[:, second])
         return _join(changes)
+
+
+def fit_stiction(twin: Array, error: Array, plain: Array, scale: Array) -> Array:
+    """The width c, by column, at which `-clip(twin, -c, c)` best explains the error beside `plain` features.
+
+    Friction that can hold a joint still takes the whole of a small velocity, and c of a large one.
+    """
+    features = np.column_stack([np.ones(len(plain)), Scaling.of(plain)(plain)])
+    width = 0.01 * scale
+    for _ in range(6):
+        shape = np.clip(twin / width, -1, 1)
+        shape -= features @ least_squares(features, shape)
+        pull = -np.sum(shape * error, axis=0) / np.maximum(np.sum(shape**2, axis=0), 1e-9)
+        width = np.clip(pull, 0.01 * scale, scale)
+    return width
 
 
 def place(layout: Layout, start: Array, applied: Array) -> Array:

@@ -8,7 +8,7 @@ from offenv.core.arrays import Array
 from offenv.core.protocols import Plant
 from offenv.core.transitions import Transitions
 from offenv.grounding.box.ending import Ending, Endings, Limits, fit_ending
-from offenv.grounding.box.features import Features, Inputs, place
+from offenv.grounding.box.features import Features, Inputs, fit_stiction, place
 from offenv.grounding.box.model import BoxModel, action_kinds, reward_pairs
 from offenv.grounding.box.noise import Noise, match_variance
 from offenv.grounding.box.probing import ends_next, wander
@@ -90,7 +90,9 @@ class _Fit:
             past = features.past_along(layout, logs, applied, step)[kept]
             return features.of_step(layout, self._start, logs.action[kept], self.applied, step[kept], past)
 
-        self.features = Features(Scaling.of(logs.observation).spread, sees_twin=True)
+        scale = Scaling.of(logs.observation).spread
+        stiction = fit_stiction(self._twins[0], self.error, self.rows.place, scale)
+        self.features = Features(scale, stiction, sees_twin=True)
         self.inputs = inputs_for(self.features)
         if self._noise_would_leak():
             self.features = replace(self.features, sees_twin=False)

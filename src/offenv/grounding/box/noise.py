@@ -6,14 +6,13 @@ import numpy as np
 
 from offenv.core.arrays import Array
 from offenv.grounding.box.residual_fit import Rows
-from offenv.learning.folds import t_statistic
 from offenv.learning.spread import Spread
 from offenv.learning.whitening import autocorrelation
 
 _LAGS = 30
 _LONGEST_BLOCK = 1000.0
 _MOST_AVERAGED = 16
-_CLEAR = 3.5  # standard errors by which the real noise must differ from a random simulator's
+_CLEAR = 4.0  # standard errors by which the real noise must differ from a random simulator's
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +87,14 @@ def _block_length(series: Array, position: Array) -> float:
     return float(np.clip(length, 2, _LONGEST_BLOCK))
 
 
+def _log_ratio_score(found: Array, expected: Array) -> float:
+    """In standard errors. Sums of squares are skewed, so a plain t statistic would see quiet too readily."""
+    if len(found) < 3 or not (found.any() and expected.any()):
+        return 0.0 if found.any() == expected.any() else np.inf * np.sign(found.sum() - expected.sum())
+    relative_error = np.std(found / found.sum() - expected / expected.sum(), ddof=1) * np.sqrt(len(found))
+    return float(np.log(found.sum() / expected.sum()) / max(relative_error, 1e-6))
+
+
 def match_variance(left: Array, own: Array, repeats: int, rows: Rows, most: int) -> tuple[Array, int]:
     """The share of `left` to add, and how many twins to average, for the noise to be the real system's.
 
@@ -97,8 +104,8 @@ def match_variance(left: Array, own: Array, repeats: int, rows: Rows, most: int)
     """
     squares = (left - left.mean(axis=0)) ** 2
     real, simulated = np.maximum((squares - own / repeats).mean(axis=0), 0), own.mean(axis=0)
-    excess = squares - own * (1 + 1 / repeats)
-    sureness = np.array([t_statistic(rows.split.totals(column)) for column in excess.T])
+    expected = own * (1 + 1 / repeats)
+    sureness = np.array([_log_ratio_score(*map(rows.split.totals, pair)) for pair in zip(squares.T, expected.T, strict=True)])
     quieter = sureness < -_CLEAR
     averaged = 1
     if quieter.any():
