@@ -1,0 +1,1 @@
+"""The paper's two steps: beta by direct supervision, then w from the flow equation."""

@@ -1,0 +1,76 @@
+"""The `beta-dice` method: reweight the logs, then decide how much of the result to believe."""
+
+import math
+from functools import partial
+
+import numpy as np
+from gymnasium.spaces import Discrete
+
+from offenv.core.protocols import Actor
+from offenv.core.seeds import stream
+from offenv.estimators.beta_dice.reweighting import believed_share, effective_number, usable_rows
+from offenv.estimators.beta_dice.smooth import reweight_smoothly
+from offenv.estimators.beta_dice.table import reweight_table
+from offenv.estimators.problem import Doubt, Estimator, Finding, Problem
+from offenv.rollouts.run import Rollouts
+
+_FEWEST_ROWS = 50  # as effective sample sizes
+_FEWEST_EPISODES = 4
+_MOST_FREEDOM = 30.0
+_MEMORY = Doubt("The policy has memory, which the weights see only through the action it would take.")
+
+
+def prepare(problem: Problem) -> Estimator:
+    return partial(_estimate, problem)
+
+
+def _estimate(problem: Problem, actor: Actor, rollouts: Rollouts) -> Finding:
+    layout, logs = problem.plant.layout, problem.logs
+    lowest, highest = _possible_values(problem, rollouts)
+
+    def give_up(reason: str) -> Finding:
+        error = max((highest - lowest) / 2, abs(rollouts.value), rollouts.standard_error)
+        notes = ("The logs could not be reweighted, so this is the simulator's own value.",)
+        return Finding(rollouts.value, error, 1.0, rollouts.occupancy, notes, (Doubt(reason, fatal=True),))
+
+    if not usable_rows(problem).any():
+        return give_up("No logged step has the observation that followed it.")
+    discrete = isinstance(layout.observation_space, Discrete) and isinstance(layout.action_space, Discrete)
+    reweight = reweight_table if discrete else reweight_smoothly
+    result = reweight(problem, actor, rollouts, stream(problem.seed, "beta-dice"))
+    if result.failure is not None:
+        return give_up(result.failure)
+    margin = 3 * result.standard_error + 0.05 * max(abs(lowest), abs(highest))
+    if not (math.isfinite(margin) and lowest - margin <= result.value <= highest + margin):
+        return give_up("Reweighting the logs gave a return that no logged or simulated rewards add up to.")
+
+    rows = effective_number(result.row_weights)
+    episodes = effective_number(np.bincount(logs.episode, result.row_weights))
+    notes = [
+        f"The logs were reweighted; the weights amount to {rows:,.0f} steps in {episodes:,.0f} episodes."
+    ]
+    doubts = [*result.doubts, *([_MEMORY] if actor.has_memory else [])]
+    if rows < _FEWEST_ROWS or episodes < _FEWEST_EPISODES:
+        doubts.append(
+            Doubt(f"The estimate rests on only about {rows:,.0f} steps in {episodes:,.0f} episodes.")
+        )
+
+    # A correction within its own noise would only harm a simulator that is right.
+    correction = float(np.clip(result.value, lowest, highest)) - rollouts.value
+    share = believed_share(correction, math.hypot(result.standard_error, rollouts.standard_error))
+    if share == 0:
+        notes.append("They differ from the simulator by no more than their noise, so its value stands.")
+    error = math.hypot(result.standard_error, (1 - share) * correction, (1 - share) * rollouts.standard_error)
+    if any(doubt.fatal for doubt in doubts):
+        error = math.hypot(error, correction)
+    freedom = float(np.clip(episodes - 1, 1, _MOST_FREEDOM))
+    # The simulator's occupancy, since the weighted logs would overlap with the logs whatever the policy does.
+    value = rollouts.value + share * correction
+    return Finding(value, error, freedom, rollouts.occupancy, tuple(notes), tuple(doubts))
+
+
+def _possible_values(problem: Problem, rollouts: Rollouts) -> tuple[float, float]:
+    """What the rewards that were seen can add up to, over one step or over the whole horizon."""
+    rewards = np.concatenate([problem.logs.reward, rollouts.occupancy.reward])
+    ends = np.outer([rewards.min(), rewards.max()], [1, problem.objective.mass])
+    return float(ends.min()), float(ends.max())

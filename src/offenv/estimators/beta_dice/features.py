@@ -1,0 +1,132 @@
+"""The critic's features phi(s, a, t) at each entry, one step after it, and at the start."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from offenv.core.arrays import Array
+from offenv.core.objective import Objective
+from offenv.core.protocols import Actor
+from offenv.estimators.beta_dice.prior import Prior
+from offenv.estimators.problem import Problem
+from offenv.learning.fourier import FourierBasis
+from offenv.rollouts.along_log import next_actions
+from offenv.rollouts.occupancy import Occupancy
+
+_DRAWS = 4  # of a random policy's action
+_ROWS_A_FEATURE = 10
+_FEWEST_FEATURES, _MOST_FEATURES = 60, 1400
+_MOST_TIMED_FEATURES = 45
+_SAMPLE = 4000
+_START_GROUPS = 20
+_ROWS_AT_ONCE = 4096
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    now: Array  # (entries, features)
+    onward: Array  # gamma * phi(s', pi, t + 1); zero at termination and at the horizon
+    starts: Array  # (groups, features): the mean of phi(s_0, pi, 0) over equal groups of starts
+    degree: Array  # (features,): 0, 1 or 2 for polynomials in (s, a), 3 for waves
+    clock: Array  # (features,): which function of time multiplies it; 0 is the constant
+
+    @property
+    def inflow(self) -> Array:
+        return self.starts.mean(axis=0)
+
+    @property
+    def counts_mass(self) -> Array:
+        """The features whose equations say that no probability is made or lost."""
+        return (self.degree == 0) & (self.clock < 2)
+
+    def only(self, columns: Array) -> "Features":
+        matrices = (matrix.take(columns, axis=1) for matrix in (self.now, self.onward, self.starts))
+        return Features(*matrices, degree=self.degree[columns], clock=self.clock[columns])
+
+
+def clocks(objective: Objective) -> Array:
+    """`(horizon + 1, k)` functions of time that vanish at the horizon; without one, just a constant."""
+    gamma, horizon = objective.gamma, objective.horizon
+    if horizon is None:
+        return np.ones((2, 1), np.float32)
+    time = np.arange(horizon)
+    left = np.cumsum(gamma**time)[::-1] / objective.mass
+    # The occupancy changes fastest just after the start, and values just before the end.
+    scales = horizon / np.array([6, 18, 54])
+    early, late = np.exp(-time[:, None] / scales), 0.5 * np.exp(-time[::-1, None] / scales)
+    table = np.column_stack([np.ones(horizon), left, early, late])
+    return np.vstack([np.where(table > 1e-6, table, 0), np.zeros(table.shape[1])]).astype(np.float32)
+
+
+def featurise(
+    problem: Problem,
+    actor: Actor,
+    occupancy: Occupancy,
+    starts: Array,
+    prior: Prior,
+    rng: np.random.Generator,
+) -> Features:
+    layout, logs, objective = problem.plant.layout, problem.logs, problem.objective
+
+    def first_actions(observation: Array) -> list[Array]:
+        pieces = np.array_split(observation, -(-len(observation) // _ROWS_AT_ONCE))
+        return [
+            np.concatenate([actor.act(actor.reset(len(piece)), piece, rng)[1] for piece in pieces])
+            for _ in range(_DRAWS)
+        ]
+
+    def points(observation: Array, action: Array, intents: Sequence[Array]) -> Array:
+        """Memory is opaque. What the policy means to do here is the one sign of it, so it joins the state."""
+        encoded = layout.encode(observation, action)
+        if not actor.has_memory:
+            return encoded
+        return np.column_stack([encoded, np.mean([layout.encode_action(a) for a in intents], axis=0)])
+
+    following = [next_actions(actor, logs, rng) for _ in range(_DRAWS)]
+    intended = [np.roll(actions, 1, axis=0) for actions in following] if actor.has_memory else []
+    for actions, first in zip(intended, first_actions(logs.observation[logs.first_rows]), strict=False):
+        actions[logs.first_rows] = first
+
+    def logged(rows: Array) -> Array:
+        return points(logs.observation[rows], logs.action[rows], [actions[rows] for actions in intended])
+
+    # Simulated steps are in the sample so that a column which only the policy varies is not left out.
+    simulated = occupancy.draw(_SAMPLE // 4, rng)
+    observation, action = occupancy.observation[simulated], occupancy.action[simulated]
+    typical = rng.choice(prior.rows, _SAMPLE, p=prior.weights / prior.weights.sum())
+    sample = np.concatenate([logged(typical), points(observation, action, [action])])
+    size = int(np.clip(len(logs) // _ROWS_A_FEATURE, _FEWEST_FEATURES, _MOST_FEATURES))
+    basis, table = FourierBasis.of(sample, size, rng), clocks(objective)
+
+    # Only the polynomials change with time: every further copy of the waves costs more noise than it saves.
+    timed = basis.quadratic if basis.quadratic <= _MOST_TIMED_FEATURES else basis.linear
+    widths = [basis.size] + [min(timed, _MOST_TIMED_FEATURES)] * (table.shape[1] - 1)
+
+    def with_time(values: Array, times: Array) -> Array:
+        return np.concatenate([values[:, :w] * table[times, k, None] for k, w in enumerate(widths)], axis=1)
+
+    def under_policy(observation: Array, draws: list[Array]) -> Array:
+        if all(np.array_equal(draws[0], actions) for actions in draws[1:]):
+            return basis(points(observation, draws[0], draws))
+        return np.mean([basis(points(observation, actions, draws)) for actions in draws], axis=0)
+
+    now, onward = (np.empty((len(prior.rows), sum(widths)), np.float32) for _ in range(2))
+    for first in range(0, len(now), _ROWS_AT_ONCE):
+        piece = slice(first, first + _ROWS_AT_ONCE)
+        (rows, entry), times = np.unique(prior.rows[piece], return_inverse=True), prior.times[piece]
+        now[piece] = with_time(basis(logged(rows))[entry], times)
+        after = under_policy(logs.next_observation[rows], [actions[rows] for actions in following])
+        after *= objective.gamma * ~logs.terminated[rows, None]
+        onward[piece] = with_time(after[entry], times + 1)
+
+    groups = np.array_split(starts, _START_GROUPS)
+    means = [under_policy(group, first_actions(group)).mean(axis=0, dtype=np.float64) for group in groups]
+    position = np.concatenate([np.arange(width) for width in widths])
+    return Features(
+        now,
+        onward,
+        with_time(np.array(means), np.zeros(_START_GROUPS, int)),
+        degree=np.searchsorted([1, basis.linear, basis.quadratic], position, side="right"),
+        clock=np.repeat(np.arange(len(widths)), widths),
+    )

@@ -1,0 +1,57 @@
+"""What solving the flow equation yields, and what every way of solving it needs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from offenv.core.arrays import Array
+from offenv.core.transitions import Transitions
+from offenv.estimators.problem import Doubt, Problem
+from offenv.rollouts.run import Rollouts
+
+_MOST_STARTS = 40_000
+_START_BUDGET = 1e6  # in the units of `Plant.step_cost`
+_FEWEST_GROUPS = 10
+_NOISE_LEVEL = 1.3  # in standard errors
+
+
+@dataclass(frozen=True, eq=False)
+class Reweighting:
+    value: float
+    standard_error: float
+    row_weights: Array  # omega for each logged row, summed over its times
+    doubts: tuple[Doubt, ...] = ()
+    failure: str | None = None  # why the flow equation has no solution, in which case `value` means nothing
+
+
+def usable_rows(problem: Problem) -> Array:
+    """A step whose outcome was not logged says nothing about flow, unless nothing flows."""
+    return problem.logs.next_known | problem.logs.terminated | (problem.objective.steps == 1)
+
+
+def draw_starts(problem: Problem, rollouts: Rollouts, rng: np.random.Generator) -> Array:
+    """Many first observations: resets are cheap, and their luck would go straight into the estimate."""
+    plant, given = problem.plant, problem.objective.starts
+    if given is not None:
+        return given[np.tile(np.arange(len(given)), max(_MOST_STARTS // len(given), 1))]
+    count = min(_MOST_STARTS, int(_START_BUDGET / plant.step_cost))
+    sizes = np.diff([*range(0, count, plant.max_batch), count])
+    return np.concatenate([rollouts.first_observations, *(plant.reset(int(n), rng)[1] for n in sizes)])
+
+
+def independent_groups(logs: Transitions) -> Array:
+    """Each row's episode. A handful of episodes cannot show their own spread, so they are cut up."""
+    if logs.episodes >= _FEWEST_GROUPS:
+        return logs.episode
+    return np.arange(len(logs)) * min(_FEWEST_GROUPS, len(logs)) // len(logs)
+
+
+def effective_number(weights: Array) -> float:
+    """How many equal weights would be as informative."""
+    return float(weights.sum() ** 2 / max(weights @ weights, 1e-300))
+
+
+def believed_share(effect: float, standard_error: float) -> float:
+    """None of an effect that noise could explain, and very soon all of one that it could not."""
+    noise = _NOISE_LEVEL * standard_error
+    return 0.0 if abs(effect) <= noise else 1 - (noise / effect) ** 4

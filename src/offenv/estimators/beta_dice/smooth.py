@@ -1,0 +1,128 @@
+"""The flow equation when observations or actions are continuous: a critic linear in smooth features."""
+
+from dataclasses import replace
+from functools import reduce
+
+import numpy as np
+
+from offenv.core.arrays import Array
+from offenv.core.progress import stage
+from offenv.core.protocols import Actor
+from offenv.estimators.beta import Beta, fit_beta
+from offenv.estimators.beta_dice.critic import RIDGE, Moments, needs_waves, penalties
+from offenv.estimators.beta_dice.features import Features, featurise
+from offenv.estimators.beta_dice.prior import soften
+from offenv.estimators.beta_dice.reweighting import (
+    Reweighting,
+    believed_share,
+    draw_starts,
+    effective_number,
+    independent_groups,
+    usable_rows,
+)
+from offenv.estimators.beta_dice.solver import apply, solve, total
+from offenv.estimators.problem import Doubt, Problem
+from offenv.rollouts.run import Rollouts
+
+_FOLDS = 8
+_SLACK = 0.3  # eps, in weights of one effective row
+_TOLERANCE = 1e-4
+_LARGEST_MISS = 0.1  # as a share of the spread of observations and actions
+_EXTRAPOLATION_ERROR = 0.2  # as a share of the change from the simulator's value
+_NOTHING_FOUND, _LITTLE_FOUND = 0.01, 0.5
+_FEWEST_BETA_ROWS = 30
+
+
+def reweight_smoothly(
+    problem: Problem, actor: Actor, rollouts: Rollouts, rng: np.random.Generator
+) -> Reweighting:
+    logs, objective = problem.logs, problem.objective
+    if objective.horizon is not None and objective.steps < objective.horizon:
+        # Discounting hides so distant a horizon, and time would only add noise.
+        objective = replace(objective, horizon=None)
+        problem = replace(problem, objective=objective)
+    beta = fit_beta(problem.plant.layout, logs, rollouts.occupancy, objective, rng)
+    prior = soften(beta, usable_rows(problem), objective, rng)
+    reward, groups = logs.reward[prior.rows], independent_groups(logs)[prior.rows]
+    folds = rng.permutation(groups.max() + 1)[groups] % _FOLDS
+
+    with stage("Solving the flow equation", 4) as advance:
+        starts = draw_starts(problem, rollouts, rng)
+        features = featurise(problem, actor, rollouts.occupancy, starts, prior, rng)
+        penalty = penalties(features, prior.weights.sum() / prior.effective_rows)
+        advance(1)
+        held_out = [np.flatnonzero(folds == fold) for fold in np.unique(folds)]
+        parts = [
+            Moments.of(prior.weights[i], features.now[i], features.onward[i], reward[i]) for i in held_out
+        ]
+        advance(1)
+        if not needs_waves(features, reward, prior.weights, parts, penalty):
+            columns = np.flatnonzero(features.degree < 3)
+            features, penalty = features.only(columns), penalty[columns]
+            parts = [part.only(columns) for part in parts]
+        moments = reduce(Moments.plus, parts)
+        theta, *rivals = moments.critic(penalty, (RIDGE, 10 * RIDGE, RIDGE / 10))
+        without_fold = np.array([moments.plus(part, -1).critic(penalty)[0] for part in parts])
+        del parts
+        advance(1)
+        flows = features.now @ moments.expected_flow(penalty).astype(np.float32)
+        solution = solve(
+            prior.weights, flows, features.inflow, _SLACK * penalty, tolerance=_TOLERANCE, steps=30
+        )
+        advance(1)
+
+    omega, inflow = solution.weights, features.inflow
+    # The slack leaves each equation a little unmet. The critic says what that is worth in reward.
+    value = omega @ reward + (inflow - total(omega, flows)) @ theta
+    # So does the regression, if the logged next steps differ from it by more than their noise.
+    regression_error = (
+        total(omega, flows) - total(omega, features.now) + total(omega, features.onward)
+    ) @ theta
+    influence = np.bincount(groups, omega * _bellman_errors(features, reward, held_out, without_fold))
+    value += believed_share(regression_error, float(np.linalg.norm(influence))) * regression_error
+
+    # Each episode's influence, or solving again without each fold: whichever shows more noise.
+    variance = max(influence @ influence, (len(held_out) - 1) * np.var(without_fold @ inflow))
+    variance += np.var(features.starts @ theta, ddof=1) / len(features.starts)
+    # Resampling cannot see a critic that is too coarse, or one that extrapolates. These two stand for that.
+    variance += np.mean((np.array(rivals) @ inflow - value) ** 2)
+    variance += (_EXTRAPOLATION_ERROR * max(1 - beta.found, 0) * (value - rollouts.value)) ** 2
+
+    failure = None
+    if _least_miss(features, prior.weights, moments, penalty) > _LARGEST_MISS:
+        failure = "No weighting of the logged steps matches where the policy starts and how it acts."
+    elif not solution.converged:
+        failure = "The search for weights on the logged steps did not converge."
+    row_weights = np.bincount(prior.rows, omega, len(logs))
+    return Reweighting(float(value), float(np.sqrt(variance)), row_weights, _doubts_about(beta), failure)
+
+
+def _bellman_errors(features: Features, reward: Array, held_out: list[Array], without_fold: Array) -> Array:
+    """Each entry's error under the critic that never saw its fold."""
+    errors = reward.copy()
+    for entries, theta in zip(held_out, without_fold, strict=True):
+        errors[entries] += apply(features.onward[entries] - features.now[entries], theta)
+    return errors
+
+
+def _least_miss(features: Features, prior: Array, moments: Moments, penalty: Array) -> float:
+    """How far the best weights are from meeting just the equations of the means, with almost no slack."""
+    columns = np.flatnonzero(features.counts_mass | (features.degree == 1) & (features.clock == 0))
+    inflow, slight = features.inflow[columns], 1e-3 * penalty[columns]
+    flows = features.now[:, columns] @ moments.only(columns).expected_flow(slight)
+    omega = solve(prior, flows, inflow, np.full(len(columns), 1e-6 * prior.sum()), steps=100).weights
+    return float(np.abs(total(omega, flows) - inflow).max())
+
+
+def _doubts_about(beta: Beta) -> tuple[Doubt, ...]:
+    if beta.found < _NOTHING_FOUND:
+        return (
+            Doubt("The logs hold almost nothing like what the policy does in the simulator.", fatal=True),
+        )
+    rows = effective_number(np.bincount(beta.rows, beta.weights))
+    if beta.found < _LITTLE_FOUND or rows < _FEWEST_BETA_ROWS:
+        reason = (
+            "Few logged steps are like what the policy does in the simulator, so the estimate extrapolates."
+        )
+        return (Doubt(reason),)
+    return ()
