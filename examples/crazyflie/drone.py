@@ -5,7 +5,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 from gymnasium.spaces import Box
 
-MEASURED = ("x", "y", "z", "x_dot", "y_dot", "z_dot", "roll", "pitch", "yaw", "roll_dot", "pitch_dot", "yaw_dot")
+MEASURED = (
+    "x",
+    "y",
+    "z",
+    "x_dot",
+    "y_dot",
+    "z_dot",
+    "roll",
+    "pitch",
+    "yaw",
+    "roll_dot",
+    "pitch_dot",
+    "yaw_dot",
+)
 DT = 0.01
 CRASH_ANGLE = np.radians(30)
 
@@ -58,7 +71,9 @@ class Drone:
     def sync(self, state: State, obs: np.ndarray) -> State:
         return replace(state, body=obs)
 
-    def score(self, obs: np.ndarray, action: np.ndarray, next_obs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def score(
+        self, obs: np.ndarray, action: np.ndarray, next_obs: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         return np.full(len(obs), DT), np.abs(next_obs[:, 6:8]).max(axis=1) > CRASH_ANGLE
 
 

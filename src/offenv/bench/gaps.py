@@ -21,7 +21,7 @@ def _slider(simulator: Slider, real: Slider, gains: tuple[float, float] = (4.0, 
     return Task(simulator, real, Feedback(gains), controllers, horizon=100)
 
 
-def _swing(real: Swing) -> Task:
+def swing_task(real: Swing) -> Task:
     controllers = {"gentle": Lifter(4, 3, 4), "firm": Lifter(12, 4, 4), "lively": Lifter(8, 1.5, 4)}
     return Task(Swing(), real, Lifter(7, 3), controllers, horizon=100)
 
@@ -44,8 +44,8 @@ def _cart_pole(**changes: float) -> Task:
 _GUSTY = Slider(gusts=2.0)
 
 GAP_TASKS: dict[str, Callable[[], Task]] = {
-    "changed-gravity": partial(_swing, Swing(gravity=13.0)),
-    "air-drag": partial(_swing, Swing(drag=2.0)),
+    "changed-gravity": partial(swing_task, Swing(gravity=13.0)),
+    "air-drag": partial(swing_task, Swing(drag=2.0)),
     "actuator-delay": partial(_slider, Slider(), Slider(delay=2)),
     "actuator-lag": partial(_slider, Slider(), Slider(lag=0.7, mass=1.2)),
     "dry-friction": partial(_slider, Slider(), Slider(friction=1.2)),
@@ -58,7 +58,7 @@ GAP_TASKS: dict[str, Callable[[], Task]] = {
 }
 
 NO_GAP_TASKS: dict[str, Callable[[], Task]] = {
-    "exact-swing": partial(_swing, Swing()),
+    "exact-swing": partial(swing_task, Swing()),
     "exact-delay": partial(_slider, Slider(delay=2), Slider(delay=2)),
     "exact-gusts": partial(_slider, _GUSTY, _GUSTY),
     "exact-lasting-gusts": partial(_slider, *[Slider(gusts=1.0, gust_memory=0.9)] * 2),

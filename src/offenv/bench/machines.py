@@ -42,19 +42,28 @@ class Slider:
         error = self.sensor_noise * rng.standard_normal((n, 2))
         return Hidden(state, error, (still,) * self.delay, still, rng.standard_normal(n)), state + error
 
-    def step(self, hidden: Hidden, action: Array, rng: np.random.Generator) -> tuple[Hidden, Array, Array, Array]:
+    def step(
+        self, hidden: Hidden, action: Array, rng: np.random.Generator
+    ) -> tuple[Hidden, Array, Array, Array]:
         position, velocity = hidden.state.T
         command, *queue = (*hidden.queue, action[:, 0])
         command = np.sign(command) * np.maximum(np.abs(command) - self.dead_zone, 0)
         force = self.lag * hidden.force + (1 - self.lag) * command
-        wind = self.gust_memory * hidden.wind + np.sqrt(1 - self.gust_memory**2) * rng.standard_normal(len(force))
+        wind = self.gust_memory * hidden.wind + np.sqrt(1 - self.gust_memory**2) * rng.standard_normal(
+            len(force)
+        )
         pull = force + self.bias + self.gusts * wind - 0.3 * position - 0.1 * velocity
         velocity = velocity + self.dt * pull / self.mass
         velocity = np.sign(velocity) * np.maximum(np.abs(velocity) - self.dt * self.friction / self.mass, 0)
         state = np.column_stack([position + self.dt * velocity, velocity])
         error = self.sensor_noise * rng.standard_normal(state.shape)
         reward = -(state[:, 0] ** 2) - 0.05 * action[:, 0] ** 2
-        return Hidden(state, error, tuple(queue), force, wind), state + error, reward, np.zeros(len(force), bool)
+        return (
+            Hidden(state, error, tuple(queue), force, wind),
+            state + error,
+            reward,
+            np.zeros(len(force), bool),
+        )
 
     def sync(self, hidden: Hidden, obs: Array) -> Hidden:
         return Hidden(obs - hidden.sensor_error, hidden.sensor_error, hidden.queue, hidden.force, hidden.wind)
@@ -77,28 +86,35 @@ class Swing:
 
     gravity: float = 10.0
     drag: float = 0.0
+    late: bool = False  # each command acts one step after it is given
+    jitter: float = 0.0
 
     goal: ClassVar = 2.0
     dt: ClassVar = 0.05
-    observation_space: ClassVar = Box(np.array([-1.0, -1, -np.inf]), np.array([1.0, 1, np.inf]), dtype=np.float64)
+    observation_space: ClassVar = Box(
+        np.array([-1.0, -1, -np.inf]), np.array([1.0, 1, np.inf]), dtype=np.float64
+    )
     action_space: ClassVar = Box(-20.0, 20.0, (1,), np.float64)
     observation_names: ClassVar = ("cos", "sin", "velocity")
     reward_range: ClassVar = (0.0, 1.0)
 
     def reset(self, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        state = rng.uniform(-0.5, 0.5, (n, 2))
+        state = np.column_stack([rng.uniform(-0.5, 0.5, (n, 2)), np.zeros(n)])
         return state, self._observe(state)
 
-    def step(self, state: Array, action: Array, rng: np.random.Generator) -> tuple[Array, Array, Array, Array]:
-        angle, velocity = state.T
-        torque = action[:, 0] - self.gravity * np.sin(angle) - self.drag * velocity * np.abs(velocity)
+    def step(
+        self, state: Array, action: Array, rng: np.random.Generator
+    ) -> tuple[Array, Array, Array, Array]:
+        angle, velocity, waiting = state.T
+        push = (waiting if self.late else action[:, 0]) + self.jitter * rng.standard_normal(len(state))
+        torque = push - self.gravity * np.sin(angle) - self.drag * velocity * np.abs(velocity)
         velocity = velocity + self.dt * torque
-        state = np.column_stack([angle + self.dt * velocity, velocity])
+        state = np.column_stack([angle + self.dt * velocity, velocity, action[:, 0]])
         reward = np.exp(8 * (np.cos(state[:, 0] - self.goal) - 1))
         return state, self._observe(state), reward, np.zeros(len(state), bool)
 
     def sync(self, state: Array, obs: Array) -> Array:
-        return np.column_stack([np.arctan2(obs[:, 1], obs[:, 0]), obs[:, 2]])
+        return np.column_stack([np.arctan2(obs[:, 1], obs[:, 0]), obs[:, 2], state[:, 2]])
 
     @staticmethod
     def _observe(state: Array) -> Array:
@@ -134,7 +150,9 @@ class Ledge:
         state = self.columns * rng.integers(1, 3, n)
         return state, state
 
-    def step(self, state: Array, action: Array, rng: np.random.Generator) -> tuple[Array, Array, Array, Array]:
+    def step(
+        self, state: Array, action: Array, rng: np.random.Generator
+    ) -> tuple[Array, Array, Array, Array]:
         move = np.where(rng.random(len(state)) < self.slip, rng.integers(4, size=len(state)), action)
         row = np.clip(state // self.columns + np.array([1, 0, -1, 0])[move], 0, self.rows - 1)
         column = np.clip(state % self.columns + np.array([0, 1, 0, -1])[move], 0, self.columns - 1)
@@ -165,4 +183,6 @@ class Balancer:
     wander: float
 
     def __call__(self, obs: Array, rng: np.random.Generator) -> Array:
-        return np.where(rng.random(len(obs)) < self.wander, rng.integers(2, size=len(obs)), obs @ self.gains > 0)
+        return np.where(
+            rng.random(len(obs)) < self.wander, rng.integers(2, size=len(obs)), obs @ self.gains > 0
+        )

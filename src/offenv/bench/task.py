@@ -45,7 +45,7 @@ class Task:
         actor = open_policy(self.policy, real.layout)
         steps = Objective(self.gamma, None if math.isinf(self.horizon) else int(self.horizon)).steps
         returns = [
-            episode.rewards @ self.gamma ** np.arange(len(episode))
+            np.asarray(episode.rewards) @ self.gamma ** np.arange(len(episode))
             for n in _batch_sizes(episodes, real)
             for episode in _log(actor, real, n, steps, None, rng)
         ]

@@ -55,8 +55,9 @@ class Estimate:
             raise InputError(
                 f"This is not an offenv estimate: it has no {missing[0]!r}. Pass what to_dict gave."
             )
-        tuples = {name: tuple(stored[name]) for name in ("interval", "reasons")}
-        return cls(**{name: stored[name] for name in names} | tuples)
+        given: dict[str, Any] = {name: stored[name] for name in names}
+        given.update(interval=tuple(stored["interval"]), reasons=tuple(stored["reasons"]))
+        return cls(**given)
 
     def __str__(self) -> str:
         return describe(self)
@@ -123,7 +124,8 @@ class Comparison(Mapping[str, Estimate]):
         ]
         shared = [reason for reason in first.reasons if all(reason in e.reasons for e in self.values())]
         own = [f"{name}: {reason}" for name, e in ranked for reason in e.reasons if reason not in shared]
-        logs = f"The logs' own return is {number(first.logs_value)}, the mean of {counted(first.episodes, 'episode')}."
+        episodes = counted(first.episodes, "episode")
+        logs = f"The logs' own return is {number(first.logs_value)}, the mean of {episodes}."
         return "\n".join([*lines, "", logs, "", f"Why ({first.method}):", *_bullets([*shared, *own])])
 
 

@@ -28,7 +28,7 @@ class PairedCorrection:
 def paired_correction(
     problem: Problem, twins: HeldOutTwins, occupancy: Occupancy, rng: np.random.Generator
 ) -> PairedCorrection:
-    """sum of beta * [(r - r_twin) + gamma * (V(s', t + 1) - V(s'_twin, t + 1))], with V = 0 on termination."""
+    """sum of beta * [(r - r_twin) + gamma * (V(s', t + 1) - V(s'_twin, t + 1))], V being 0 on termination."""
     logs, layout, objective = problem.logs, problem.plant.layout, problem.objective
     real = (logs.next_observation, logs.reward, logs.terminated)
     simulated = (twins.observation, twins.reward, twins.termination_chance)

@@ -93,15 +93,17 @@ class GroundedSimulator:
         insist_on_sync(base, "A grounded simulator")
         if _spaces(base) != saved.spaces or (saved.scored and not base.can_score):
             raise InputError(
-                f"{path} corrects a simulator with {saved.spaces}{' and a score' * saved.scored}, but this one "
-                f"has {_spaces(base)}{' and no score' * (not base.can_score)}. Pass the simulator that was grounded."
+                f"{path} corrects a simulator with {saved.spaces}{' and a score' * saved.scored}, but this "
+                f"one has {_spaces(base)}{' and no score' * (not base.can_score)}. "
+                "Pass the simulator that was grounded."
             )
         probe = saved.probe
         if probe.reached is not None:
             reached = _step_once(base, probe.observation, probe.action, 0)
             if not np.allclose(reached, probe.reached, rtol=1e-4, atol=1e-5):
                 warn(
-                    f"This simulator does not step like the one that {path} corrects. If it changed, ground it again."
+                    f"This simulator does not step like the one that {path} corrects. "
+                    "If it changed, ground it again."
                 )
         return cls(base, saved.model, probe)
 

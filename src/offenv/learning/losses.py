@@ -22,7 +22,7 @@ WINDOW = 8
 
 
 def whitened(outputs: jax.Array, targets: jax.Array) -> jax.Array:
-    """(c0 e_t + c1 e_(t-1) + c2 e_(t-2))^2 over runs of WINDOW rows; targets are (y, c0, c1, c2) side by side."""
+    """(c0 e_t + c1 e_(t-1) + c2 e_(t-2))^2 over runs of WINDOW rows; targets are (y, c0, c1, c2)."""
     wanted, *taps = jnp.split(targets, 4, axis=-1)
     error = outputs - wanted
     filtered = sum(tap * jnp.roll(error, lag, axis=1) for lag, tap in enumerate(taps))

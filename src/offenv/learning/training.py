@@ -45,7 +45,9 @@ def train(
     predicted. Rows marked `unseen`, `(members, rows)`, are not used even to decide when to stop.
     """
     inputs, targets = inputs.astype(np.float32, copy=False), targets.astype(np.float32, copy=False)
-    start = Networks.initial(len(weights), (inputs.shape[1], hidden, hidden, outputs or targets.shape[1]), rng)
+    start = Networks.initial(
+        len(weights), (inputs.shape[1], hidden, hidden, outputs or targets.shape[1]), rng
+    )
     parameters = (start.weights, start.biases)
     moments = _ADAM.init(parameters)
     weights = (weights / np.maximum(weights.mean(axis=1, keepdims=True), 1e-30)).astype(np.float32)

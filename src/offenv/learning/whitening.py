@@ -25,7 +25,7 @@ def autocorrelation(series: Array, position: Array, lags: int) -> Array:
 
 
 def whitening_taps(series: Array, position: Array, most: int) -> Array:
-    """`(rows, most + 1)`: each row's weights on itself and the rows before it; (1, 0, ...) for white noise."""
+    """`(rows, most + 1)`: each row's weights on itself and earlier rows; (1, 0, ...) for white noise."""
     correlation = autocorrelation(series, position, most)
     correlation[1:] /= 1 + _WHITE_FLOOR
     filters, variances = np.zeros((most + 1, most + 1)), np.ones(most + 1)

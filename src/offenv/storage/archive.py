@@ -7,6 +7,7 @@ import json
 import zlib
 from dataclasses import fields, is_dataclass
 from os import PathLike
+from pathlib import Path
 from types import UnionType
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 from zipfile import BadZipFile
@@ -29,7 +30,7 @@ def write_archive(path: str | PathLike[str], kind: str, version: int, record: An
 
 def read_archive(path: str | PathLike[str], kind: str, newest: int, record: type[Record]) -> Record:
     try:
-        with np.lib.npyio.NpzFile(path, allow_pickle=False) as archive:
+        with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
             manifest = json.loads(str(archive["manifest"]))
             if manifest["kind"] != kind:
                 raise InputError(f"{path} holds a {manifest['kind']}, not a {kind}. Check the path.")

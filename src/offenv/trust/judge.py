@@ -50,7 +50,8 @@ def judge(
             )
     own = _own_returns(problem, logged, name)
     if len(own):
-        sentence = f"The logs hold {counted(len(own), 'episode')} of {name!r} itself, with a mean return of {own.mean():.4g}"
+        episodes = counted(len(own), "episode")
+        sentence = f"The logs hold {episodes} of {name!r} itself, with a mean return of {own.mean():.4g}"
         if _contradicts(own, simulated.returns, value, half_width(error)):
             doubts.append(Doubt(f"{sentence}, which contradicts the estimate."))
             error = max(error, abs(own.mean() - value))
@@ -87,14 +88,14 @@ def _doubts_about_logs(problem: Problem, near: float) -> Iterator[Doubt]:
     logs = problem.logs
     if near < _GOOD_OVERLAP:
         yield Doubt(
-            f"The logs overlap only {near:.0%} of where this policy goes; elsewhere the estimate rests on the "
-            "simulator. Log a controller that behaves more like it.",
+            f"The logs overlap only {near:.0%} of where this policy goes; elsewhere the estimate rests on "
+            "the simulator. Log a controller that behaves more like it.",
             fatal=near < _LEAST_OVERLAP,
         )
     if logs.episodes < _ENOUGH_EPISODES or len(logs) < _FEWEST_STEPS:
         yield Doubt(
-            f"The logs hold only {counted(logs.episodes, 'episode')} ({counted(len(logs), 'step')}), too little "
-            "to check a correction on episodes that it has not seen. Log more.",
+            f"The logs hold only {counted(logs.episodes, 'episode')} ({counted(len(logs), 'step')}), too "
+            "little to check a correction on episodes that it has not seen. Log more.",
             fatal=logs.episodes < _FEWEST_EPISODES or len(logs) < _FEWEST_STEPS,
         )
 

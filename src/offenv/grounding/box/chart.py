@@ -78,7 +78,7 @@ class Chart:
         return observation
 
     def settle(self, layout: Layout, twin: Array, measured: Array, trust: Array) -> Array:
-        """The state to carry on from: `trust` of the way from the simulator's observation to the measured one."""
+        """The state to carry on from: `trust` of the way from the twin to the measurement."""
         settled = measured.copy()
         if (trust < 1).any():
             settled = self.move(layout, measured, (1 - trust) * self.offset(layout, twin, measured))

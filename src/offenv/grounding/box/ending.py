@@ -53,7 +53,7 @@ class Limits:
         return limits if telling and np.sum(limits.broken(observation) != terminated) <= 2 * allowed else None
 
     def broken(self, observation: Array) -> Array:
-        return ((observation < self.low) | (observation > self.high)).any(axis=-1)
+        return np.any((observation < self.low) | (observation > self.high), axis=-1)
 
 
 @dataclass(frozen=True, eq=False)

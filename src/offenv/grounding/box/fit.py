@@ -30,13 +30,17 @@ def fit_box(plant: Plant, logs: Transitions, rng: np.random.Generator) -> tuple[
     fit = _Fit(plant, logs, rng)
     dynamics, predicted = fit_residual(fit.inputs, fit.error, fit.rows, rng, "Learning the dynamics")
     left = fit.error - predicted
-    left[:, np.mean(left**2, axis=0) <= EXPLAINED * np.mean(fit.error**2, axis=0) + fit.survey.negligible**2] = 0
+    left[
+        :, np.mean(left**2, axis=0) <= EXPLAINED * np.mean(fit.error**2, axis=0) + fit.survey.negligible**2
+    ] = 0
     share, averaged = np.ones(left.shape[1]), 1
     if fit.own_variance.any():
         share, averaged = match_variance(left, fit.own_variance, fit.repeats, fit.rows, plant.max_batch)
     # A filter's errors cancel over its memory, too faintly to be seen lag by lag.
     shortest = 4 / min(fit.survey.wiring.trust) if fit.survey.wiring.filters else 1.0
-    noise = Noise.fit(left, share, fit.inputs.present, action_kinds(plant.layout, fit.applied), fit.rows, shortest)
+    noise = Noise.fit(
+        left, share, fit.inputs.present, action_kinds(plant.layout, fit.applied), fit.rows, shortest
+    )
     model = BoxModel(
         fit.survey.chart,
         fit.survey.wiring,
@@ -64,7 +68,12 @@ class _Fit:
         self.survey = survey(plant, logs, rng)
         layout, chart, twins, kept = plant.layout, self.survey.chart, self.survey.twins, self.survey.rows
         self.repeats = len(twins.reward)
-        self._twins, self._start = twins.observation[:, kept], chart.move(layout, twins.start[0], chart.offset(layout, twins.start, twins.start[:1]).mean(axis=0))[kept]
+        self._twins, self._start = (
+            twins.observation[:, kept],
+            chart.move(
+                layout, twins.start[0], chart.offset(layout, twins.start, twins.start[:1]).mean(axis=0)
+            )[kept],
+        )
         self._real = logs.next_observation[kept]
 
         self._offsets = self.survey.offsets(plant, logs)
@@ -83,7 +92,7 @@ class _Fit:
 
         step = (
             chart.offset(layout, twins.observation, twins.start).mean(axis=0)
-            * twins.valid.all(axis=0)[:, None]
+            * np.all(twins.valid, axis=0)[:, None]
         )
 
         def inputs_for(features: Features) -> Inputs:
@@ -107,7 +116,7 @@ class _Fit:
         return bool((self.own_variance.mean(axis=0) > _SLIGHT * np.mean(left**2, axis=0)).any())
 
     def _hides_noise(self) -> bool:
-        """Whether the simulator's randomness lives on in hidden state, as a noisy sensor's or a gust's does."""
+        """Whether the simulator's randomness lives on in hidden state, as with a noisy sensor or a gust."""
         scatter = (self._offsets[0] - self._offsets[-1]).T[self.own_variance.any(axis=0)]
         lasting = any(abs(autocorrelation(column, self.rows.position, 1)[1]) > 0.2 for column in scatter)
         return lasting or (len(scatter) > 0 and self.survey.wiring.filters)
@@ -143,7 +152,9 @@ class _Fit:
         # A reward with noise of its own would leak it, like a random step.
         scatter = np.mean(twins.reward[:, kept].var(axis=0))
         steady = scatter <= _SLIGHT * np.mean(error**2)
-        inputs = model.features.of_reward(self.inputs, self._start, logs.action[kept], simulated * steady, changes)
+        inputs = model.features.of_reward(
+            self.inputs, self._start, logs.action[kept], simulated * steady, changes
+        )
         if self._hides_noise() and np.mean(error**2) < 3 * scatter:
             # The twins' true states scatter about the real one, and that alone shifts a curved reward.
             # So only how the reward follows a corrected observation can be learnt, and not its level.
@@ -152,7 +163,9 @@ class _Fit:
             inputs = Inputs(*map(np.zeros_like, (inputs.present, inputs.past, inputs.shapes)))
             inputs.shapes[:, -changes.shape[1] :] = changes - changes.mean(axis=0)
             simulated, error = simulated + error.mean(), error - error.mean()
-        residual, predicted = fit_residual(inputs, error[:, None], self.rows, self._rng, "Learning the reward")
+        residual, predicted = fit_residual(
+            inputs, error[:, None], self.rows, self._rng, "Learning the reward"
+        )
         return residual, simulated + predicted[:, 0]
 
     def _reward_changes(self, model: BoxModel) -> Array:
@@ -168,7 +181,7 @@ class _Fit:
     def held_out_twins(self, model: BoxModel, left: Array, reward: Array | None) -> HeldOutTwins:
         """Each twin is the real step with its surprise swapped for one drawn from the model.
 
-        The part of the error that earlier errors foretold stays in: the model's noise would have carried it too.
+        The part of the error that earlier errors foretold stays in: the model's noise would carry it too.
         """
         logs, kept, layout = self._logs, self.survey.rows, self._plant.layout
         centred = left - left.mean(axis=0)

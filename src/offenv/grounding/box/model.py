@@ -1,7 +1,7 @@
 """A simulator with Box observations, corrected: the model, and how it steps."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium.spaces import Discrete
@@ -65,6 +65,19 @@ class _Copies:
     unsynced: bool = False  # the sync waits for the next step, so that it is never done twice in a row
 
 
+class _Twin(NamedTuple):
+    """The base simulator's step, for the copies that are still running."""
+
+    command: Array
+    applied: Array
+    observation: Array
+    step: Array
+    past: Array
+    towards_mean: Array
+    reward: Array
+    terminated: Array
+
+
 class BoxPlant(CorrectedPlant):
     def __init__(self, base: Plant, model: BoxModel) -> None:
         network = model.dynamics is not None and model.dynamics.network is not None
@@ -108,14 +121,8 @@ class BoxPlant(CorrectedPlant):
         live = np.flatnonzero(active & ~lost)
         if len(live):
             measured = twin.copy()
-            outcome = self._correct(
-                state,
-                live,
-                *(column[live] for column in (action, applied, twin, step, past, towards_mean)),
-                reward[live],
-                terminated[live],
-                rng,
-            )
+            columns = (action, applied, twin, step, past, towards_mean, reward, terminated)
+            outcome = self._correct(state, live, _Twin(*(column[live] for column in columns)), rng)
             measured[live], settled[live], reward[live], terminated[live] = outcome
         state.measured, state.settled, state.unsynced = measured, settled, model.moves
         return Step(state, measured.copy(), reward, terminated | lost)
@@ -123,7 +130,7 @@ class BoxPlant(CorrectedPlant):
     def _step_base(
         self, state: _Copies, applied: Array, rng: np.random.Generator, active: Array
     ) -> tuple[Array, Array, Array, Array]:
-        """One twin's observation, the way from it to the mean of all the twins, its reward and termination."""
+        """One twin's observation, the way from it to the twins' mean, its reward and termination."""
         copies = self._model.averaged
         if state.unsynced:
             state.base = self.base.sync(state.base, state.settled.repeat(copies, axis=0))
@@ -138,19 +145,9 @@ class BoxPlant(CorrectedPlant):
         return twin, towards_mean, reward[::copies], terminated[::copies]
 
     def _correct(
-        self,
-        state: _Copies,
-        live: Array,
-        command: Array,
-        applied: Array,
-        twin: Array,
-        step: Array,
-        past: Array,
-        offset: Array,
-        twin_reward: Array,
-        twin_terminated: Array,
-        rng: np.random.Generator,
+        self, state: _Copies, live: Array, taken: _Twin, rng: np.random.Generator
     ) -> tuple[Array, Array, Array, Array]:
+        command, applied, twin, step, past, offset, twin_reward, twin_terminated = taken
         model, layout, chart = self._model, self.layout, self._model.chart
         start, seen, members = state.settled[live], state.measured[live], state.members[live]
         inputs = model.features.of_step(layout, start, command, applied, step, past)
@@ -179,7 +176,7 @@ class BoxPlant(CorrectedPlant):
 def reward_pairs(
     wiring: Wiring, seen: Array, start: Array, measured: Array, settled: Array, twin: Array
 ) -> list[tuple[Array, Array]]:
-    """With noisy sensors a reward may come from the state or from its measurement, before or after the step."""
+    """With noisy sensors a reward may come from the state or its measurement, before or after a step."""
     return [(measured, twin), (settled, twin), (seen, start)] if wiring.filters else [(measured, twin)]
 
 

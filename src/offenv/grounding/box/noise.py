@@ -26,7 +26,9 @@ class Noise:
     limit: Array
 
     @classmethod
-    def fit(cls, left: Array, share: Array, present: Array, actions: Array, rows: Rows, shortest: float) -> "Noise | None":
+    def fit(
+        cls, left: Array, share: Array, present: Array, actions: Array, rows: Rows, shortest: float
+    ) -> "Noise | None":
         """`share` scales each column of `left`, the held-out errors. Blocks are at least `shortest`."""
         left = left * share
         if not left.any():
@@ -54,7 +56,7 @@ class Blocks:
 
     def __init__(self, noise: Noise) -> None:
         self._noise = noise
-        # White noise is matched by action: when an action is sometimes lost, its sign depends on which it was.
+        # White noise is matched by action: if one is sometimes lost, the sign depends on which it was.
         self._kinds = int(noise.actions.max()) + 1 if noise.block == 1 else 1
         member, row = np.nonzero(noise.halves)
         key = member * self._kinds + noise.actions[row] % self._kinds
@@ -105,7 +107,9 @@ def match_variance(left: Array, own: Array, repeats: int, rows: Rows, most: int)
     squares = (left - left.mean(axis=0)) ** 2
     real, simulated = np.maximum((squares - own / repeats).mean(axis=0), 0), own.mean(axis=0)
     expected = own * (1 + 1 / repeats)
-    sureness = np.array([_log_ratio_score(*map(rows.split.totals, pair)) for pair in zip(squares.T, expected.T, strict=True)])
+    sureness = np.array(
+        [_log_ratio_score(*map(rows.split.totals, pair)) for pair in zip(squares.T, expected.T, strict=True)]
+    )
     quieter = sureness < -_CLEAR
     averaged = 1
     if quieter.any():

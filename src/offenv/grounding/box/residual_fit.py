@@ -115,7 +115,16 @@ def _fit_network(
     def trained(stop_on: Array, unseen: Array, label: str) -> NetworkTerm:
         weights = 1.0 * ~(stop_on | unseen)
         networks = train(
-            losses.whitened, inputs, targets, weights, rng, steps=steps, outputs=len(size), window=losses.WINDOW, unseen=unseen, label=label
+            losses.whitened,
+            inputs,
+            targets,
+            weights,
+            rng,
+            steps=steps,
+            outputs=len(size),
+            window=losses.WINDOW,
+            unseen=unseen,
+            label=label,
         )
         return NetworkTerm(networks, input_scale, size)
 

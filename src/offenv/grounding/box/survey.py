@@ -52,7 +52,9 @@ def survey(plant: Plant, logs: Transitions, rng: np.random.Generator) -> Survey:
     random = bool((scatter > negligible).any())
     wiring = plain.wiring
     if (error > negligible).any():
-        noisy = _taken_back((first + second) / 2, layout.encode(logs.observation[rows], logs.action[rows]), logs.time[rows])
+        noisy = _taken_back(
+            (first + second) / 2, layout.encode(logs.observation[rows], logs.action[rows]), logs.time[rows]
+        )
         wiring = choose_wiring(plant, logs, chart, 1e-3 * error**2 + (10 * negligible) ** 2, noisy, rng)
     by_luck = (twins.terminated[0] != twins.terminated[1]).any() or not np.allclose(*twins.reward[:, rows])
     repeats = 1

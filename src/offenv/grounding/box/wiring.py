@@ -71,9 +71,7 @@ def choose_wiring(
     continuous = isinstance(plant.layout.action_space, Box)
     pending: list[Wiring] = []
     for index in range(_ROUNDS):
-        candidates = list(
-            dict.fromkeys([chosen, *_neighbours(chosen, continuous, noisy, index), *pending])
-        )
+        candidates = list(dict.fromkeys([chosen, *_neighbours(chosen, continuous, noisy, index), *pending]))
         twins = replay_wired(plant, logs, chart, candidates, rng)
         errors = np.array(
             [_errors(plant, logs, chart, twins, *pair, split) for pair in enumerate(candidates)]

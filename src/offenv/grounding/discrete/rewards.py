@@ -14,7 +14,7 @@ _MOST_INDICATORS = 32
 
 
 def simulated_rewards(simulated: Table, cells: Cells, moves: Moves) -> Array:
-    """`(entries, 3)`: the best guess at what the simulator would pay, then its mean by cell and by outcome."""
+    """`(entries, 3)`: a guess at what the simulator would pay, then its mean by cell and by outcome."""
     cell, outcome = cells.split(moves.keys)
     place, possible = find(simulated.keys, moves.keys)
     own, weight = simulated.reward[place], simulated.probability[place] * possible
@@ -22,7 +22,7 @@ def simulated_rewards(simulated: Table, cells: Cells, moves: Moves) -> Array:
     by_outcome = _mean_by(outcome, own, weight, by_cell)
     if np.allclose(by_outcome[possible], own[possible]):
         guess = by_outcome
-    else:  # what the simulator pays for the action that is taken instead, if that is how the outcome comes about
+    else:  # what it pays for the action taken instead, if that is how the outcome comes about
         total, mass = 1e-9 * by_cell, np.full(len(own), 1e-9)
         for share, effect in moves.used:
             paid = effect.table.reward[find(effect.table.keys, moves.keys)[0]]

@@ -50,7 +50,7 @@ class Table:
 def measure(plant: Plant, logs: Transitions, cells: Cells, rng: np.random.Generator) -> tuple[Table, bool]:
     """The simulator's table, and whether a cell is too little to tell what it does next.
 
-    If so (hidden state, or Box actions), the logged cells are measured on twins, which have the logs' context.
+    If so (hidden state, or Box actions), logged cells are measured on twins, which have the logs' context.
     """
     table = _explore(plant, logs, cells, rng)
     cell = cells.cell(plant.layout, logs.observation, logs.action)

@@ -1,0 +1,3 @@
+from offenv.cli.main import main
+
+main()

@@ -1,0 +1,67 @@
+"""What every command shares: results on standard output, everything else on standard error."""
+
+import json
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from typing import Any
+
+import typer
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+from offenv.core.errors import InputError, InputWarning
+from offenv.core.progress import Advance, reporting_to
+
+BAD_INPUT, UNSUPPORTED = 2, 3
+
+
+@contextmanager
+def working() -> Iterator[None]:
+    """Shows progress and warnings, and turns bad input into one message and its exit status."""
+    try:
+        with _stdout_diverted(), _progress_bars(), warnings.catch_warnings():
+            warnings.simplefilter("default", InputWarning)
+            warnings.showwarning = lambda message, *_: print(f"Warning: {message}", file=sys.stderr)
+            yield
+    except InputError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        raise typer.Exit(BAD_INPUT) from None
+
+
+def show(text: str, record: dict[str, Any], as_json: bool) -> None:
+    print(json.dumps(record, allow_nan=False) if as_json else text)
+
+
+@contextmanager
+def _stdout_diverted() -> Iterator[None]:
+    """Users' code may print, from Python or from C, and that must not end up among the JSON."""
+    original = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(original, 1)
+        os.close(original)
+
+
+@contextmanager
+def _progress_bars() -> Iterator[None]:
+    console = Console(stderr=True)
+    columns = (TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn())
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bars:
+
+        @contextmanager
+        def bar(label: str, total: float) -> Iterator[Advance]:
+            task = bars.add_task(label, total=float(total))
+            try:
+                yield lambda amount: bars.advance(task, float(amount))
+            finally:
+                bars.remove_task(task)
+
+        with reporting_to(bar):
+            yield

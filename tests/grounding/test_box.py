@@ -1,0 +1,165 @@
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from gymnasium.spaces import Box, Discrete
+
+import offenv
+from offenv.bench.gaps import swing_task
+from offenv.bench.machines import Feedback, Slider, Swing
+from offenv.bench.task import Task
+from offenv.core.layout import clip_to
+from offenv.grounding.box.actuator import Actuator, Drive
+from offenv.logs.prepare import prepare
+from offenv.simulators.open import open_simulator
+
+CONTROLLERS = {"a": Feedback((1.5, 1.0), 0.8), "b": Feedback((3.0, 2.0), 0.8)}
+
+
+def logs_of(real, episodes=20, horizon=60, seed=0):
+    return Task(None, real, None, CONTROLLERS, horizon).logs(episodes, seed)
+
+
+def step_from(simulator, obs, action, n=4000):
+    rng = np.random.default_rng(1)
+    state = simulator.sync(simulator.reset(n, rng)[0], np.tile(obs, (n, 1)))
+    return simulator.step(state, np.tile(action, (n, 1)), rng)[1]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_an_actuator_applies_the_same_actions_along_logs_and_in_rollouts(seed):
+    rng, space = np.random.default_rng(seed), Slider.action_space
+    actuator = Actuator(rng.uniform(0, 3), rng.uniform(0, 0.9), rng.uniform(0.5, 2), primed=seed % 2 == 0)
+    logs = prepare(logs_of(Slider(), 2, 10), open_simulator(Slider()))
+    drive = Drive(actuator, space)
+    stepwise = [drive.apply(logs.action[logs.time == time]) for time in range(10)]
+    assert np.stack(stepwise, 1).reshape(-1, 1) == pytest.approx(actuator.applied_along(logs, space))
+
+
+def test_the_correction_is_right_near_the_logs_and_fades_far_from_them():
+    grounded = offenv.ground(Slider(), logs_of(Slider(mass=2.0, bias=0.5)))
+    near, far = [0.8, -0.3], [300.0, 200.0]
+    assert step_from(grounded, near, [1.0]) == pytest.approx(
+        step_from(Slider(mass=2.0, bias=0.5), near, [1.0]), abs=1e-3
+    )
+    assert step_from(grounded, far, [0.0]) == pytest.approx(step_from(Slider(), far, [0.0]), abs=1e-6)
+
+
+@pytest.mark.parametrize("real_gusts", [0.7, 2.0, 3.0])
+def test_a_random_simulator_gets_the_real_noise_and_not_the_sum_of_both(real_gusts):
+    real = Slider(gusts=real_gusts, bias=1.0)
+    grounded = offenv.ground(Slider(gusts=2.0), logs_of(real, 40))
+    found, expected = (step_from(each, [0.5, 0.0], [0.0])[:, 1] for each in (grounded, real))
+    assert found.std() == pytest.approx(expected.std(), rel=0.08)
+    assert found.mean() == pytest.approx(expected.mean(), abs=0.02)
+
+
+def test_cosine_and_sine_stay_on_the_circle():
+    task = swing_task(Swing(gravity=13.0, jitter=2.0))
+    grounded, rng = offenv.ground(task.simulator, task.logs(12, 0)), np.random.default_rng(0)
+    state, obs = grounded.reset(50, rng)
+    for _ in range(60):
+        state, obs, _, _ = grounded.step(state, clip_to(Swing.action_space, task.policy(obs, rng)), rng)
+        assert np.hypot(obs[:, 0], obs[:, 1]) == pytest.approx(1)
+    assert grounded.corrections
+
+
+@dataclass(frozen=True)
+class Rotor:
+    """Turns round and round, and reports its angle within one turn."""
+
+    drift: float
+    observation_space = Box(-np.pi, np.pi, (1,), np.float64)
+    action_space = Box(-1.0, 1.0, (1,), np.float64)
+    angles = (0,)
+
+    def reset(self, n, rng):
+        angle = rng.uniform(-np.pi, np.pi, (n, 1))
+        return angle, angle
+
+    def step(self, angle, action, rng):
+        angle = (angle + 0.3 * action + self.drift + np.pi) % (2 * np.pi) - np.pi
+        return angle, angle, np.cos(angle[:, 0]), np.zeros(len(angle), bool)
+
+    def sync(self, angle, obs):
+        return obs
+
+
+def test_a_wrapped_angle_is_corrected_the_short_way_round():
+    logs = Task(None, Rotor(0.2), None, {"a": Feedback((0.0,), 1.0)}, 60).logs(10, 0)
+    grounded = offenv.ground(Rotor(0.0), logs)
+    assert step_from(grounded, [3.1], [0.0], 8) == pytest.approx(3.3 - 2 * np.pi, abs=1e-3)
+
+
+@dataclass(frozen=True)
+class Walk:
+    """A noisy walk that pays 1 a step until it leaves its limits, or breaks down. Afterwards it gives NaN."""
+
+    limit: float = 1.0
+    drift: float = 0.0
+    breakdown: float = 0.0
+    noise: float = 0.1
+    observation_space = Box(-np.inf, np.inf, (1,), np.float64)
+    action_space = Discrete(3, start=-1)
+
+    def reset(self, n, rng):
+        position = rng.uniform(-0.3, 0.3, (n, 1))
+        return (position, np.zeros(n, bool)), position
+
+    def step(self, state, action, rng):
+        position, over = state
+        position = (
+            position + 0.1 * action[:, None] + self.drift + self.noise * rng.standard_normal(position.shape)
+        )
+        ends = (np.abs(position[:, 0]) > self.limit) | (rng.random(len(over)) < self.breakdown)
+        return (position, over | ends), np.where(over[:, None], np.nan, position), np.ones(len(over)), ends
+
+    def sync(self, state, obs):
+        return obs, state[1]
+
+
+def steer(share):
+    def policy(obs, rng):
+        return np.where(rng.random(len(obs)) < share, -np.sign(obs[:, 0]), rng.integers(-1, 2, len(obs)))
+
+    return policy
+
+
+@pytest.mark.parametrize(
+    ("simulator", "real"),
+    [
+        (Walk(), Walk(drift=0.04)),
+        (Walk(), Walk(limit=0.5)),
+        (Walk(), Walk(breakdown=0.02)),
+        (Walk(noise=0.0), Walk(noise=0.2)),
+    ],
+    ids=["drift", "limit", "breakdown", "noise"],
+)
+def test_termination_is_learnt_without_a_score(simulator, real):
+    task = Task(simulator, real, steer(0.3), {"loose": steer(0.0), "firm": steer(0.4)}, horizon=80)
+    found, truth = (
+        offenv.evaluate(task.policy, simulator, task.logs(150, 0), horizon=80),
+        task.truth(20_000)[0],
+    )
+    assert abs(found.sim_value - truth) > 15
+    assert abs(found.value - truth) < abs(found.sim_value - truth) / 4
+
+
+def test_a_lasting_disturbance_is_not_mistaken_for_dynamics():
+    real = Slider(gusts=0.8, gust_memory=0.95)
+    task = Task(Slider(), real, Feedback((5.0, 3.0)), CONTROLLERS, horizon=100)
+    found, truth = (
+        offenv.evaluate(task.policy, Slider(), task.logs(60, 0), horizon=100),
+        task.truth(20_000)[0],
+    )
+    assert abs(found.value - truth) < abs(found.sim_value - truth) / 4
+
+
+def test_exogenous_columns_are_never_corrected():
+    class Goal(Slider):
+        exogenous = (1,)
+
+    logs = logs_of(Slider(bias=1.0))
+    found, base = (step_from(each, [0.5, 0.0], [0.0], 8) for each in (offenv.ground(Goal(), logs), Slider()))
+    assert np.array_equal(found[:, 1], base[:, 1])
+    assert found[:, 0] == pytest.approx(base[:, 0] + 0.01, abs=1e-3)

@@ -1,0 +1,53 @@
+"""Quick seeded versions of `offenv bench gaps`, `no-harm` and `exact`."""
+
+import numpy as np
+import pytest
+
+import offenv
+from offenv.bench.exact import EXACT_TASKS
+from offenv.bench.gaps import GAP_TASKS, NO_GAP_TASKS
+
+
+def estimate(task, episodes, seed):
+    logs = task.logs(episodes, seed)
+    return offenv.evaluate(
+        task.policy, task.simulator, logs, gamma=task.gamma, horizon=task.horizon, seed=seed
+    )
+
+
+def truth(task):
+    return task.truth(3000 if isinstance(task.simulator, str) else 20_000)
+
+
+@pytest.mark.parametrize("name", GAP_TASKS)
+def test_a_gap_is_cut_to_a_quarter(name):
+    task = GAP_TASKS[name]()
+    found, (real, _) = estimate(task, 20, seed=0), truth(task)
+    assert found.method == "grounded"
+    assert abs(found.sim_value - real) > 0.1 * abs(real)
+    assert abs(found.value - real) <= abs(found.sim_value - real) / 4
+    assert found.verdict != "unsupported"
+
+
+@pytest.mark.parametrize("name", NO_GAP_TASKS)
+def test_a_right_simulator_is_left_alone(name):
+    task = NO_GAP_TASKS[name]()
+    found, (real, error) = estimate(task, 20, seed=0), truth(task)
+    assert found.value == pytest.approx(found.sim_value, rel=0.005)
+    assert found.value == pytest.approx(real, abs=0.02 * abs(real) + error)
+    assert found.verdict == "supported"
+
+
+@pytest.mark.parametrize(
+    "name", ["tabular-terminating", "tabular-rewards", "linear-noisy", "linear-discounted"]
+)
+def test_errors_shrink_as_the_logs_grow(name):
+    task = EXACT_TASKS[name]()
+
+    def error(episodes, seeds):
+        values = [estimate(task, episodes, seed).value for seed in range(seeds)]
+        return np.sqrt(np.mean((np.array(values) / task.exact_value - 1) ** 2))
+
+    few, many = error(6, 3), error(1500, 1)
+    assert many < few / 2
+    assert many < 0.03

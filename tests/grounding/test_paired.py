@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+
+from offenv.bench.exact import EXACT_TASKS
+from offenv.core.objective import Objective
+from offenv.estimators.paired import PairedCorrection, paired_correction
+from offenv.estimators.problem import Problem
+from offenv.grounding.corrected import HeldOutTwins
+from offenv.logs.prepare import prepare
+from offenv.policies.open import open_policy
+from offenv.rollouts.replay import replay
+from offenv.rollouts.run import roll_out
+from offenv.simulators.open import open_simulator
+
+
+def towards(simulator, real, share):
+    """A simulator with only `share` of the gap left."""
+    fields = {
+        name: value + share * (getattr(simulator, name) - value)
+        if name in ("moves", "a", "b", "noise")
+        else value
+        for name, value in vars(real).items()
+    }
+    return type(real)(**fields)
+
+
+@pytest.mark.parametrize("name", ["tabular-terminating", "linear-noisy"])
+def test_it_measures_the_bias_of_a_nearly_right_simulator(name):
+    task, rng = EXACT_TASKS[name](), np.random.default_rng(0)
+    simulator = towards(task.simulator, task.real, 0.3)
+    plant, objective = open_simulator(simulator), Objective(task.gamma, task.horizon)
+    logs = prepare(task.logs(3000, 0), plant)
+    twins = replay(plant, logs, np.stack([logs.action] * 4), rng)
+    held_out = HeldOutTwins(np.arange(len(logs)), twins.observation, twins.reward, 1.0 * twins.terminated)
+    occupancy = roll_out(open_policy(task.policy, plant.layout), plant, objective, rng).occupancy
+    found = paired_correction(Problem(plant, logs, objective, 0), held_out, occupancy, rng)
+    bias = task.exact_value - simulator.value(task.policy, task.gamma, task.horizon)
+    assert found.bias == pytest.approx(bias, rel=0.4)
+
+
+def test_only_a_clear_bias_is_applied():
+    assert PairedCorrection(2.0, 1.0).shrunk == 0
+    assert PairedCorrection(-30.0, 1.0).shrunk == pytest.approx(-29.7)

@@ -1,0 +1,76 @@
+"""The example, on a few of the real flights. They are other people's data, so they are not in the project."""
+
+import importlib
+import os
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).parents[1]
+EXAMPLE = ROOT / "examples" / "crazyflie"
+ARCHIVE = Path(os.environ.get("CRAZYFLIE_ARCHIVE", ROOT.parent / "shared" / "data" / "crazyflie.tar.xz"))
+POLICIES = ("00006", "00019", "00021", "00022", "00104", "00106")
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    if not ARCHIVE.exists():
+        pytest.skip(
+            "no Crazyflie flights: set CRAZYFLIE_ARCHIVE to a tar of crazyflie/logs and crazyflie/models"
+        )
+    folder = tmp_path_factory.mktemp("flights")
+    with tarfile.open(ARCHIVE) as archive:
+        wanted = [member for member in archive if any(number in member.name for number in POLICIES)]
+        archive.extractall(folder, wanted, filter="data")
+    return folder / "crazyflie"
+
+
+@pytest.fixture
+def example(monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLE)
+    return importlib.import_module
+
+
+def test_the_drone_hovers_and_rolls_as_its_equations_say(example):
+    drone, rng = example("drone").Drone(), np.random.default_rng(0)
+    level = np.tile(np.eye(12)[2], (2, 1))
+    state, hover = drone.sync(drone.reset(2, rng)[0], level), 2 / 1.8 - 1
+    for _ in range(100):
+        state, obs, _, crashed = drone.step(
+            state, hover + np.array([[0, 0, 0, 0], [-1, -1, 1, 1]]) * 1e-3, rng
+        )
+    assert obs[0] == pytest.approx(level[0], abs=1e-4)
+    # A steady torque of 0.028 m * 4 motors * 0.0005 of full thrust, after about 0.09 s of lag.
+    assert obs[1, 9] == pytest.approx(0.028 * 4 * 0.132435 * 5e-4 / 1.33e-5 * 0.91, rel=0.02)
+    assert not crashed.any()
+
+
+def test_the_policies_reproduce_their_logged_outputs(example, folder):
+    def miss(pilot, flight, first_step):
+        memory, misses = pilot.reset(1)._replace(step=first_step), []
+        for obs, logged in zip(flight["observations"], flight["actions"], strict=False):
+            memory, output = pilot.act(memory, obs[None], None)
+            memory = pilot.remember(memory, logged[None])
+            misses.append(output[0] - logged)
+        return np.sqrt(np.mean(np.square(misses[2:])))
+
+    pilots, flights = example("flights").load(folder)
+    errors = []
+    for name, pilot in pilots.items():
+        # A log begins one or two steps after its policy does.
+        errors += [min(miss(pilot, flight, 1), miss(pilot, flight, 2)) for flight in flights[name]]
+    assert np.median(errors) < 0.011
+
+
+def test_the_example_prints_its_errors_and_draws_its_picture(folder, tmp_path):
+    command = [sys.executable, EXAMPLE / "run.py", folder, "--picture", tmp_path / "flights.png"]
+    lines = subprocess.check_output(command, text=True).splitlines()
+    rows = np.array([line.split()[1:4] for line in lines if line.startswith("PWM_seed_")], float)
+    assert len(rows) == len(POLICIES)
+    printed = float(next(line for line in lines if line.startswith("offenv")).split()[1])
+    assert printed == pytest.approx(np.abs(rows[:, 2] - rows[:, 0]).mean(), abs=0.1)
+    assert (tmp_path / "flights.png").read_bytes().startswith(b"\x89PNG")
