@@ -1,5 +1,6 @@
 """Linear regression that adds one feature at a time, for as long as held-out rows approve."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,7 @@ from offenv.learning.folds import MEMBERS, Split, clearly_better
 
 _MOST_TERMS = 40
 _RIDGE = 1e-6
+_DENSE_RIDGES = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
 _ENTRY_PRICE = 2.0  # in chi-squared, as in Akaike's criterion
 
 
@@ -29,7 +31,7 @@ def unit_grams(features: Array, target: Array, split: Split) -> Array:
     return grams
 
 
-def fit_sparse(grams: Array, rows: int, handicap: Array, split: Split) -> SparseFit:
+def fit_sparse(grams: Array, rows: int, handicap: Array, split: Split, may_be_dense: bool = False) -> SparseFit:
     """`handicap` is how much more chi-squared each feature must explain than a plain one to be preferred."""
 
     def path(weights: Array, terms: int) -> Array:
@@ -39,15 +41,49 @@ def fit_sparse(grams: Array, rows: int, handicap: Array, split: Split) -> Sparse
     losses = np.empty((most + 1, split.units))
     for fold in np.unique(split.far_fold):
         held_out = split.far_fold == fold
-        errors = np.column_stack([path(1.0 * ~held_out, most), -np.ones(most + 1)])
-        losses[:, held_out] = np.sum((errors @ grams[held_out]) * errors, axis=-1).T
+        losses[:, held_out] = _losses(path(1.0 * ~held_out, most), grams[held_out])
     terms = _fewest_terms(losses)
+    if may_be_dense and terms and (dense := _fit_dense(grams, split, losses[terms])) is not None:
+        return dense
     overall = path(np.ones(split.units), terms)[-1]
     return SparseFit(
         overall,
         members=np.array([_refit(np.tensordot(half, grams, 1), overall != 0) for half in split.halves]),
         cross_fitted=np.array([path(1.0 * (split.member_fold != m), terms)[-1] for m in range(MEMBERS)]),
     )
+
+
+def _fit_dense(grams: Array, split: Split, incumbent: Array) -> SparseFit | None:
+    """Ridge regression on every feature, if that clearly beats the sparse fit's held-out losses.
+
+    A response spread over many lags has no few terms that a greedy search could find.
+    """
+    # Sized on all units, so that a feature which varies in only one is still held in without it.
+    penalty = np.diag(np.diagonal(grams.sum(axis=0))[:-1] + 1e-12)
+
+    def fitted(weights: Array, ridges: Sequence[float]) -> Array:
+        gram = np.tensordot(weights, grams, 1)
+        return np.array([np.linalg.solve(gram[:-1, :-1] + r * penalty, gram[:-1, -1]) for r in ridges])
+
+    losses = np.empty((len(_DENSE_RIDGES), split.units))
+    for fold in np.unique(split.far_fold):
+        held_out = split.far_fold == fold
+        losses[:, held_out] = _losses(fitted(1.0 * ~held_out, _DENSE_RIDGES), grams[held_out])
+    best = int(np.argmin(losses.sum(axis=1)))
+    if not clearly_better(losses[best], incumbent):
+        return None
+    ridge = [_DENSE_RIDGES[best]]
+    return SparseFit(
+        fitted(np.ones(split.units), ridge)[0],
+        members=np.concatenate([fitted(half, ridge) for half in split.halves]),
+        cross_fitted=np.concatenate([fitted(1.0 * (split.member_fold != m), ridge) for m in range(MEMBERS)]),
+    )
+
+
+def _losses(coefficients: Array, grams: Array) -> Array:
+    """Squared errors, `(candidates, units)`."""
+    errors = np.column_stack([coefficients, -np.ones(len(coefficients))])
+    return np.sum((errors @ grams) * errors, axis=-1).T
 
 
 def _refit(gram: Array, used: Array) -> Array:

@@ -8,42 +8,14 @@ from gymnasium.spaces import Box
 from offenv.core.arrays import Array
 from offenv.core.layout import Layout
 from offenv.core.transitions import Transitions
+from offenv.grounding.box.history import History
 from offenv.learning.scaling import Scaling
 from offenv.learning.sparse import least_squares
 from offenv.rollouts import lockstep
 
-_ACTION_LAGS = 3
-_ACTION_DECAYS = (0.6, 0.85, 0.95)
-_STEP_DECAYS = (0.0, 0.7)
 _WIDEST_WITH_EXTRAS = 64  # observation columns; beyond it the dictionary would be too large to search
 _WIDEST_WITH_PRODUCTS = 6
-
-
-class History:
-    """Recent actions and the twin's recent steps.
-
-    Past errors are left out on purpose. The last error predicts the next one well along a log, but in a
-    rollout a correction that copies itself only drifts.
-    """
-
-    def __init__(self, n: int, action_width: int, step_width: int) -> None:
-        self._lagged = np.zeros((n, _ACTION_LAGS, action_width), np.float32)
-        self._actions = np.zeros((n, len(_ACTION_DECAYS), action_width), np.float32)
-        self._steps = np.zeros((n, len(_STEP_DECAYS), step_width), np.float32)
-        self._early = np.ones((n, 1), np.float32)
-
-    def recall(self) -> Array:
-        parts = (self._lagged, self._actions, self._steps, self._early)
-        return np.concatenate([part.reshape(len(part), -1) for part in parts], axis=1)
-
-    def push(self, action: Array, step: Array) -> None:
-        self._lagged = np.concatenate([action[:, None], self._lagged[:, :-1]], axis=1, dtype=np.float32)
-        for averages, decays, latest in (
-            (self._actions, _ACTION_DECAYS, action),
-            (self._steps, _STEP_DECAYS, step[:, : self._steps.shape[2]]),
-        ):
-            averages += (1 - np.array(decays, np.float32))[:, None] * (latest[:, None] - averages)
-        self._early *= 0.7
+_MOST_ACTIONS_WITH_SQUARES = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,9 +26,6 @@ class Inputs:
     past: Array
     shapes: Array  # bends and products of the present ones, for the linear term; a network finds its own
 
-    def take(self, rows: Array) -> "Inputs":
-        return Inputs(self.present[rows], self.past[rows], self.shapes[rows])
-
     def joined(self) -> Array:
         return np.concatenate([self.present, self.past, self.shapes], axis=1, dtype=np.float32)
 
@@ -64,27 +33,37 @@ class Inputs:
 @dataclass(frozen=True, eq=False)
 class Features:
     scale: Array  # of each observation column
+    usual_step: Array  # the size of the twin's step, by column
     stiction: Array  # by column, the most that dry friction seems to take off in one step
     sees_twin: bool  # false for a random simulator, whose twin would leak its own noise
 
     def history(self, layout: Layout, n: int) -> History:
         space = layout.action_space
-        action_width = space.shape[0] if isinstance(space, Box) else int(space.n)
+        width = space.shape[0] * (1 + _squares_commands(layout)) if isinstance(space, Box) else int(space.n)
         remembers_steps = self.sees_twin and len(self.scale) <= _WIDEST_WITH_EXTRAS
-        return History(n, action_width, len(self.scale) * remembers_steps)
+        return History(n, width, len(self.scale) * remembers_steps)
 
-    def past_along(self, layout: Layout, logs: Transitions, applied: Array, step: Array) -> Array:
-        past = np.empty((len(logs), self.history(layout, 1).recall().shape[1]), np.float32)
-        action = layout.encode_action(applied)
+    def recall(self, history: History, layout: Layout, command: Array, step: Array) -> tuple[Array, Array]:
+        """The past and the activity before this step, which then joins the history."""
+        signal = layout.encode_action(command)
+        # An actuator bends each command before it smooths them, so a bend of the average would not do.
+        signal = _join([signal, signal**2]) if _squares_commands(layout) else signal
+        recalled = _join([signal, history.past()]), history.activity()
+        history.push(signal, step / self.usual_step)
+        return recalled
+
+    def recall_along(self, layout: Layout, logs: Transitions, step: Array) -> tuple[Array, Array]:
+        sample = self.recall(self.history(layout, 1), layout, logs.action[:1], step[:1])
+        past, activity = (np.empty((len(logs), part.shape[1]), np.float32) for part in sample)
         for episodes in lockstep.batches(logs.lengths, 4096):
             history = self.history(layout, len(episodes))
             for rows, running in lockstep.steps(logs, episodes):
-                past[rows[running]] = history.recall()[running]
-                history.push(action[rows], step[rows])
-        return past
+                recalled = self.recall(history, layout, logs.action[rows], step[rows])
+                past[rows[running]], activity[rows[running]] = (part[running] for part in recalled)
+        return past, activity
 
     def of_step(
-        self, layout: Layout, start: Array, command: Array, applied: Array, step: Array, past: Array
+        self, layout: Layout, start: Array, applied: Array, step: Array, past: Array
     ) -> Inputs:
         """`step` is the twin's, from `start`."""
         scaled, step = (start / self.scale).astype(np.float32), (step / self.scale).astype(np.float32)
@@ -95,7 +74,7 @@ class Features:
             # Drag and dry friction, before and after the step.
             shapes += [scaled * np.abs(scaled), np.tanh(8 * scaled), np.sign(scaled)]
             shapes += [np.clip((scaled + step) * self.scale / self.stiction, -1, 1)] if self.sees_twin else []
-        return Inputs(_join(present), _join([past, layout.encode_action(command)]), _join(shapes))
+        return Inputs(_join(present), past, _join(shapes))
 
     def of_reward(
         self, step: Inputs, start: Array, command: Array, twin_reward: Array, changes: Array
@@ -139,6 +118,11 @@ def fit_stiction(twin: Array, error: Array, plain: Array, scale: Array) -> Array
 def place(layout: Layout, start: Array, applied: Array) -> Array:
     """Where a step is, for judging whether the logs have been there. Goals and clocks do not count."""
     return layout.encode(layout.without_exogenous(start), applied)
+
+
+def _squares_commands(layout: Layout) -> bool:
+    space = layout.action_space
+    return isinstance(space, Box) and space.shape[0] <= _MOST_ACTIONS_WITH_SQUARES
 
 
 def _join(parts: list[Array]) -> Array:

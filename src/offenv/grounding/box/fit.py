@@ -39,7 +39,7 @@ def fit_box(plant: Plant, logs: Transitions, rng: np.random.Generator) -> tuple[
     # A filter's errors cancel over its memory, too faintly to be seen lag by lag.
     shortest = 4 / min(fit.survey.wiring.trust) if fit.survey.wiring.filters else 1.0
     noise = Noise.fit(
-        left, share, fit.inputs.present, action_kinds(plant.layout, fit.applied), fit.rows, shortest
+        left, share, fit.circumstances, action_kinds(plant.layout, fit.applied), fit.rows, shortest
     )
     model = BoxModel(
         fit.survey.chart,
@@ -95,17 +95,18 @@ class _Fit:
             * np.all(twins.valid, axis=0)[:, None]
         )
 
-        def inputs_for(features: Features) -> Inputs:
-            past = features.past_along(layout, logs, applied, step)[kept]
-            return features.of_step(layout, self._start, logs.action[kept], self.applied, step[kept], past)
+        def inputs_for(features: Features) -> tuple[Inputs, Array]:
+            past, activity = features.recall_along(layout, logs, step)
+            inputs = features.of_step(layout, self._start, self.applied, step[kept], past[kept])
+            return inputs, np.hstack([inputs.present, activity[kept]])
 
         scale = Scaling.of(logs.observation).spread
         stiction = fit_stiction(self._twins[0], self.error, self.rows.place, scale)
-        self.features = Features(scale, stiction, sees_twin=True)
-        self.inputs = inputs_for(self.features)
+        self.features = Features(scale, Scaling.of(step[kept]).spread, stiction, sees_twin=True)
+        self.inputs, self.circumstances = inputs_for(self.features)
         if self._noise_would_leak():
             self.features = replace(self.features, sees_twin=False)
-            self.inputs = inputs_for(self.features)
+            self.inputs, self.circumstances = inputs_for(self.features)
 
     def _noise_would_leak(self) -> bool:
         if not self.own_variance.any():
@@ -196,7 +197,7 @@ class _Fit:
             noise = own * np.sqrt(self.repeats / max(self.repeats - 1, 1) / model.averaged)
             if model.noise is not None:
                 noise += model.noise.scaled(
-                    self._rng.integers(len(kept), size=len(kept)), self.inputs.present
+                    self._rng.integers(len(kept), size=len(kept)), self.circumstances
                 )
             measured = model.chart.move(layout, self._real, fresh * noise - surprise - left.mean(axis=0))
             if model.ending is None or reward is None:

@@ -12,7 +12,8 @@ from offenv.core.protocols import Plant, Step
 from offenv.grounding.box.actuator import Drive
 from offenv.grounding.box.chart import Chart
 from offenv.grounding.box.ending import Ending
-from offenv.grounding.box.features import Features, History, place
+from offenv.grounding.box.features import Features, place
+from offenv.grounding.box.history import History
 from offenv.grounding.box.noise import Blocks, Noise
 from offenv.grounding.box.residual import Residual
 from offenv.grounding.box.wiring import Wiring
@@ -73,6 +74,7 @@ class _Twin(NamedTuple):
     observation: Array
     step: Array
     past: Array
+    activity: Array
     towards_mean: Array
     reward: Array
     terminated: Array
@@ -111,8 +113,7 @@ class BoxPlant(CorrectedPlant):
         state.ended = state.ended | terminated
         reward[lost] = 0
         step = model.chart.offset(layout, twin, state.settled)
-        past = state.history.recall()
-        state.history.push(layout.encode_action(applied), step)
+        past, activity = model.features.recall(state.history, layout, action, step)
         if self._blocks is not None:
             kinds = action_kinds(layout, applied)
             state.noise_rows = self._blocks.advance(state.noise_rows, state.members, kinds, rng)
@@ -121,7 +122,7 @@ class BoxPlant(CorrectedPlant):
         live = np.flatnonzero(active & ~lost)
         if len(live):
             measured = twin.copy()
-            columns = (action, applied, twin, step, past, towards_mean, reward, terminated)
+            columns = (action, applied, twin, step, past, activity, towards_mean, reward, terminated)
             outcome = self._correct(state, live, _Twin(*(column[live] for column in columns)), rng)
             measured[live], settled[live], reward[live], terminated[live] = outcome
         state.measured, state.settled, state.unsynced = measured, settled, model.moves
@@ -147,15 +148,15 @@ class BoxPlant(CorrectedPlant):
     def _correct(
         self, state: _Copies, live: Array, taken: _Twin, rng: np.random.Generator
     ) -> tuple[Array, Array, Array, Array]:
-        command, applied, twin, step, past, offset, twin_reward, twin_terminated = taken
+        command, applied, twin, step, past, activity, offset, twin_reward, twin_terminated = taken
         model, layout, chart = self._model, self.layout, self._model.chart
         start, seen, members = state.settled[live], state.measured[live], state.members[live]
-        inputs = model.features.of_step(layout, start, command, applied, step, past)
+        inputs = model.features.of_step(layout, start, applied, step, past)
         where = place(layout, start, applied)
         if model.dynamics is not None:
             offset = offset + model.dynamics.predict(inputs, members, model.support, where)
         if model.noise is not None and state.noise_rows is not None:
-            noise = model.noise.scaled(state.noise_rows[live], inputs.present)
+            noise = model.noise.scaled(state.noise_rows[live], np.hstack([inputs.present, activity]))
             offset = offset + noise * model.support.broadly(where)[:, None]
         measured = chart.rounded(chart.move(layout, twin, offset), rng) if model.moves else twin
         settled = chart.settle(layout, twin, measured, np.array(model.wiring.trust)) if model.moves else twin

@@ -27,14 +27,14 @@ class Noise:
 
     @classmethod
     def fit(
-        cls, left: Array, share: Array, present: Array, actions: Array, rows: Rows, shortest: float
+        cls, left: Array, share: Array, circumstances: Array, actions: Array, rows: Rows, shortest: float
     ) -> "Noise | None":
         """`share` scales each column of `left`, the held-out errors. Blocks are at least `shortest`."""
         left = left * share
         if not left.any():
             return None
-        spread = Spread.fit(present, left - left.mean(axis=0), rows.split)
-        size = spread(present)
+        spread = Spread.fit(circumstances, left - left.mean(axis=0), rows.split)
+        size = spread(circumstances)
         samples = (left - left.mean(axis=0)) / size
         samples -= samples.mean(axis=0)
         following = np.arange(1, len(left) + 1)
@@ -47,8 +47,8 @@ class Noise:
             samples.astype(np.float32), following, halves, actions, block, spread, np.abs(left).max(axis=0)
         )
 
-    def scaled(self, rows: Array, present: Array) -> Array:
-        return np.clip(self.samples[rows] * self.spread(present), -self.limit, self.limit)
+    def scaled(self, rows: Array, circumstances: Array) -> Array:
+        return np.clip(self.samples[rows] * self.spread(circumstances), -self.limit, self.limit)
 
 
 class Blocks:

@@ -1,6 +1,7 @@
 """Fit a `Residual`, taking only as much of it as held-out rows approve."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -46,12 +47,9 @@ def fit_residual(
     fitted, held_out = np.zeros_like(targets), np.zeros_like(targets)
     own_member = rows.split.member_fold[rows.split.unit]
     for column in np.flatnonzero(targets.any(axis=0)):
-        fit = _fit_linear(features, targets[:, column], handicap, rows)
+        fit, held_out[:, column] = _fit_linear(features, targets[:, column], handicap, rows)
         residual.coefficients[:, :, column] = fit.members
         fitted[:, column] = features @ fit.members.mean(axis=0).astype(np.float32)
-        held_out[:, column] = (features @ fit.cross_fitted.T.astype(np.float32))[
-            np.arange(len(fitted)), own_member
-        ]
 
     left = targets - fitted
     left[:, np.mean(left**2, axis=0) <= EXPLAINED * np.mean(targets**2, axis=0)] = 0
@@ -82,16 +80,36 @@ def _empty(inputs: Inputs, targets: Array) -> Residual:
     return Residual(scaling, low - margin, high + margin, coefficients, None, 2 * np.abs(targets).max(axis=0))
 
 
-def _fit_linear(features: Array, target: Array, handicap: Array, rows: Rows) -> SparseFit:
-    """Alternate between the fit and the filter that whitens its errors, beginning from no correction."""
+class _Linear(NamedTuple):
+    fit: SparseFit
+    held_out: Array  # each row's prediction from other units
+
+
+def _fit_linear(features: Array, target: Array, handicap: Array, rows: Rows) -> _Linear:
+    """A slow error may be a disturbance or dynamics. Begin from each reading; held-out rows choose."""
+
+    def surprise(linear: _Linear) -> float:
+        error = target - linear.held_out
+        return _power(whitening_taps(error, rows.position, _LONGEST_FILTER), error)
+
     taps = whitening_taps(target, rows.position, _LONGEST_FILTER)
+    cautious = _alternate(features, target, taps, handicap, rows)
+    if not taps[:, 1:].any() or np.mean((target - cautious.held_out) ** 2) <= EXPLAINED * np.mean(target**2):
+        return cautious
+    eager = _alternate(features, target, np.ones((len(target), 1)), handicap, rows)
+    return min(cautious, eager, key=surprise)
+
+
+def _alternate(features: Array, target: Array, taps: Array, handicap: Array, rows: Rows) -> _Linear:
+    """Fit the terms, then the filter that whitens their errors, and again."""
     for attempts_left in (2, 1, 0):
         grams = unit_grams(whiten(taps, features), whiten(taps, target), rows.split)
-        fit = fit_sparse(grams, len(target), handicap, rows.split)
+        fit = fit_sparse(grams, len(target), handicap, rows.split, may_be_dense=True)
         error = target - features @ fit.overall.astype(np.float32)
         taps, previous = whitening_taps(error, rows.position, _LONGEST_FILTER), taps
         if not attempts_left or _power(taps, error) > 0.97 * _power(previous, error):
-            return fit
+            by_member = features @ fit.cross_fitted.T.astype(np.float32)
+            return _Linear(fit, by_member[np.arange(len(target)), rows.split.member_fold[rows.split.unit]])
     raise AssertionError
 
 
