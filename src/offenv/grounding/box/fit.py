@@ -23,6 +23,7 @@ from offenv.learning.support import Support
 from offenv.learning.whitening import autocorrelation, whiten, whitening_taps
 
 _DRAWS = 4
+_SETTLING = 10  # steps
 _SLIGHT = 0.1  # the share of the unexplained variance below which a simulator's own noise can be ignored
 
 
@@ -164,10 +165,18 @@ class _Fit:
             inputs = Inputs(*map(np.zeros_like, (inputs.present, inputs.past, inputs.shapes)))
             inputs.shapes[:, -changes.shape[1] :] = changes - changes.mean(axis=0)
             simulated, error = simulated + error.mean(), error - error.mean()
-        residual, predicted = fit_residual(
-            inputs, error[:, None], self.rows, self._rng, "Learning the reward"
-        )
-        return residual, simulated + predicted[:, 0]
+        used, rows = np.ones(len(kept), bool), self.rows
+        if model.wiring.filters:
+            # A filter's own error is large at first, and the later measurements foretell how it changes.
+            # Neither is there in a rollout, so those steps, the past and whitening are all kept out.
+            used = logs.time[kept] >= min(_SETTLING, np.median(logs.time[kept]))
+            inputs = Inputs(inputs.present[used], 0 * inputs.past[used], inputs.shapes[used])
+            split = replace(rows.split, unit=rows.split.unit[used])
+            rows = Rows(0 * rows.position[used], rows.place[used], split)
+        residual, predicted = fit_residual(inputs, error[used, None], rows, self._rng, "Learning the reward")
+        reward = logs.reward[kept]
+        reward[used] = simulated[used] + predicted[:, 0]
+        return residual, reward
 
     def _reward_changes(self, model: BoxModel) -> Array:
         logs, kept = self._logs, self.survey.rows
