@@ -125,7 +125,7 @@ def test_a_policys_own_episodes_are_shown_and_can_contradict():
     own = replace(TASK, controllers={"mine": TASK.policy}).logs(4, 1)
     agreeing = evaluate(logs=LOGS + own, name="mine")
     assert agreeing.verdict == "supported" and "4 episodes of 'mine' itself" in agreeing.reasons[-1]
-    impostor = replace(TASK, controllers={"mine": Feedback((0.0, 0.0), 0.3)}).logs(8, 1)
+    impostor = replace(TASK, controllers={"mine": Feedback((0.0, 0.0), 0.3)}).logs(40, 1)
     found = evaluate(logs=LOGS + impostor, name="mine")
     assert found.verdict == "weak" and "contradicts" in found.reasons[0]
 

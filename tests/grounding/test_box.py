@@ -1,4 +1,4 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -153,6 +153,47 @@ def test_a_lasting_disturbance_is_not_mistaken_for_dynamics():
         task.truth(20_000)[0],
     )
     assert abs(found.value - truth) < abs(found.sim_value - truth) / 4
+
+
+class Rattling(Slider):
+    """Its noise grows with how hard it has lately been pushed; the simulator has none."""
+
+    def step(self, hidden, action, rng):
+        shaking = 0.95 * np.abs(hidden.wind) + 0.05 * np.abs(action[:, 0])
+        hidden, obs, reward, ended = super().step(hidden, action, rng)
+        obs[:, 1] += 0.02 * shaking * rng.standard_normal(len(obs))
+        return replace(hidden, state=obs, wind=shaking), obs, reward, ended
+
+
+def test_noise_follows_recent_activity():
+    controllers = {str(dither): Feedback((2.0, 2.0), dither) for dither in (0.2, 0.5, 1.0, 2.5)}
+    grounded = offenv.ground(Slider(), Task(None, Rattling(), None, controllers, 150).logs(24, 0))
+
+    def scatter(simulator, dither):
+        rng, policy = np.random.default_rng(0), Feedback((2.0, 2.0), dither)
+        state, obs = simulator.reset(2000, rng)
+        for _ in range(80):
+            state, obs, _, _ = simulator.step(state, np.clip(policy(obs, rng), -3, 3), rng)
+        still = np.zeros_like(obs)
+        return simulator.step(simulator.sync(state, still), still[:, :1], rng)[1][:, 1].std()
+
+    assert scatter(Rattling(), 2.5) > 5 * scatter(Rattling(), 0.2)
+    assert scatter(grounded, 2.5) > 3 * scatter(grounded, 0.2)
+
+
+class Watched(Slider):
+    """Its reward comes from the measurement, noise and all."""
+
+    def step(self, hidden, action, rng):
+        hidden, obs, _, ended = super().step(hidden, action, rng)
+        return hidden, obs, -(obs[:, 0] ** 2), ended
+
+
+@pytest.mark.parametrize("kind", [Slider, Watched])
+def test_a_reward_may_follow_the_state_or_its_noisy_measurement(kind):
+    task = Task(kind(), kind(sensor_noise=0.2), Feedback((4.0, 2.0)), CONTROLLERS, horizon=100)
+    found = offenv.evaluate(task.policy, task.simulator, task.logs(20, 1), horizon=100)
+    assert found.value == pytest.approx(task.truth(20_000)[0], rel=0.08)
 
 
 def test_exogenous_columns_are_never_corrected():

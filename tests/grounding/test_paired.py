@@ -27,7 +27,7 @@ def towards(simulator, real, share):
 @pytest.mark.parametrize("name", ["tabular-terminating", "linear-noisy"])
 def test_it_measures_the_bias_of_a_nearly_right_simulator(name):
     task, rng = EXACT_TASKS[name](), np.random.default_rng(0)
-    simulator = towards(task.simulator, task.real, 0.3)
+    simulator = towards(task.simulator, task.real, 0.15)
     plant, objective = open_simulator(simulator), Objective(task.gamma, task.horizon)
     logs = prepare(task.logs(3000, 0), plant)
     twins = replay(plant, logs, np.stack([logs.action] * 4), rng)

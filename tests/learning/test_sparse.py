@@ -28,6 +28,20 @@ def test_finds_the_true_terms_with_their_least_squares_values(seed):
     assert found.members.mean(axis=0) == pytest.approx(found.overall, abs=2e-3)
 
 
+def test_a_response_spread_over_every_feature_gets_a_dense_fit_and_a_sparse_one_does_not():
+    rng = np.random.default_rng(0)
+    features, weights = rng.normal(size=(ROWS, 80)), rng.normal(size=80)
+    features[RUN > 0, 0] = 0  # must not run wild when its one run is held out
+    split = Split.of(RUN, 0 * RUN, rng)
+
+    def found(weights):
+        grams = unit_grams(features, features @ weights + 0.3 * rng.normal(size=ROWS), split)
+        return fit_sparse(grams, ROWS, np.zeros(80), split, may_be_dense=True).overall
+
+    assert found(weights) == pytest.approx(weights, abs=0.1)
+    assert np.flatnonzero(found(np.eye(80)[5])).tolist() == [5]
+
+
 def test_finds_nothing_in_noise():
     rng = np.random.default_rng(0)
     finds = [
@@ -44,7 +58,7 @@ def test_members_spread_by_the_sampling_error():
 
 def test_a_term_that_holds_for_one_source_only_is_refused():
     features, source = np.random.default_rng(0).normal(size=(ROWS, 1)), RUN % 2
-    target = features[:, 0] * np.where(source == 0, 2.0, -0.1)
+    target = features[:, 0] * np.where(source == 0, 2.0, 0.4)
     assert fit(features, target).overall.any()
     assert not fit(features, target, source).overall.any()
 

@@ -63,10 +63,8 @@ class GroundedSimulator:
         return tuple(self._model.describe())
 
     def reset(self, n: int, rng: np.random.Generator) -> tuple[Any, Array]:
-        if not 1 <= n <= self.max_batch:
-            raise InputError(
-                f"This simulator runs 1 to {self.max_batch} copies at once, not {n}. Use batches."
-            )
+        if n < 1:
+            raise InputError(f"n is {n}. Ask for one or more copies.")
         return self._plant.reset(n, rng)
 
     def step(self, state: Any, action: Array, rng: np.random.Generator) -> tuple[Any, Array, Array, Array]:

@@ -31,7 +31,9 @@ def unit_grams(features: Array, target: Array, split: Split) -> Array:
     return grams
 
 
-def fit_sparse(grams: Array, rows: int, handicap: Array, split: Split, may_be_dense: bool = False) -> SparseFit:
+def fit_sparse(
+    grams: Array, rows: int, handicap: Array, split: Split, may_be_dense: bool = False
+) -> SparseFit:
     """`handicap` is how much more chi-squared each feature must explain than a plain one to be preferred."""
 
     def path(weights: Array, terms: int) -> Array:

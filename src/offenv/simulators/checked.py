@@ -41,7 +41,6 @@ class CheckedSimulator:
         self._observation_type = np.float64 if isinstance(self.layout.observation_space, Box) else np.int64
 
     def reset(self, n: int, rng: np.random.Generator) -> tuple[Any, Array]:
-        assert 1 <= n <= self.max_batch, f"{n} copies asked of a simulator that takes {self.max_batch}"
         with users_code(
             "The simulator's reset",
             f"It is called as reset(n, rng), here with n = {n}. If that is too many, set max_batch.",

@@ -62,9 +62,7 @@ class Features:
                 past[rows[running]], activity[rows[running]] = (part[running] for part in recalled)
         return past, activity
 
-    def of_step(
-        self, layout: Layout, start: Array, applied: Array, step: Array, past: Array
-    ) -> Inputs:
+    def of_step(self, layout: Layout, start: Array, applied: Array, step: Array, past: Array) -> Inputs:
         """`step` is the twin's, from `start`."""
         scaled, step = (start / self.scale).astype(np.float32), (step / self.scale).astype(np.float32)
         action = layout.encode_action(applied)

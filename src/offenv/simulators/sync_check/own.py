@@ -31,6 +31,8 @@ def changed_by_own_sync(plant: Plant) -> list[int]:
     plain = run(plant, actions, _SEED)
     end = int(np.sum(plain.stepped.mean(axis=1) >= 0.5))
     at = max(end - _FOLLOW, min(end - 1, 3))
+    if not is_box:  # a finished copy is synced to a stand-in, which may shift the others' random draws
+        at = min(at, int(plain.stepped.all(axis=1).sum()) - 1)
     actions = actions[:end]
     repeatable = np.allclose(run(plant, actions, _SEED).observation, plain.observation[: end + 1], 1e-9, 0)
 
