@@ -66,8 +66,8 @@ class Tap:
         self.steps += 1
         return self._record(self._step(action))
 
-    def _tapped_reset(self, **options: Any) -> Any:
-        return self._record(self._reset(**options))
+    def _tapped_reset(self, **kwargs: Any) -> Any:  # Gymnasium's checker looks for this very name
+        return self._record(self._reset(**kwargs))
 
     def _record(self, result: Any) -> Any:
         seen = result[0]
