@@ -35,7 +35,7 @@ def test_it_measures_the_bias_of_a_nearly_right_simulator(name):
     occupancy = roll_out(open_policy(task.policy, plant.layout), plant, objective, rng).occupancy
     found = paired_correction(Problem(plant, logs, objective, 0), held_out, occupancy, rng)
     bias = task.exact_value - simulator.value(task.policy, task.gamma, task.horizon)
-    assert found.bias == pytest.approx(bias, rel=0.4)
+    assert abs(found.bias - bias) < max(2.5 * found.standard_error, 0.2 * abs(bias)) < abs(bias)
 
 
 def test_only_a_clear_bias_is_applied():
