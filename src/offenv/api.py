@@ -9,7 +9,7 @@ from offenv.core.options import check_options, check_seed, objective_for
 from offenv.core.protocols import Actor
 from offenv.core.results import Comparison, Estimate
 from offenv.core.seeds import stream
-from offenv.estimators.names import check_name, resolve
+from offenv.estimators.names import check_method, resolve
 from offenv.estimators.problem import Problem
 from offenv.logs.prepare import prepare
 from offenv.policies.open import open_policy
@@ -34,6 +34,8 @@ def evaluate(
     seed: int = 0,
     starts: str = "reset",
     name: str | None = None,
+    beta: str = "logistic",
+    readout: str = "logged",
 ) -> Estimate:
     """Estimate E[sum over t < horizon of gamma^t r_t] for a policy on the real system.
 
@@ -43,18 +45,22 @@ def evaluate(
         logs: A path, the result of `read_logs`, or a list of episodes of the real system.
         gamma: The discount, from 0 to 1.
         horizon: In steps. None takes the simulator's step limit; with none, or `math.inf`, it is infinite.
-        method: "grounded", "beta-dice" or "simulator". "auto" is the first if the simulator can sync.
+        method: "auto" is "grounded" if the simulator can sync, or else "beta-dice". docs/choosing.md has the rest.
         confidence: Of the interval.
         seed: One seed gives one result.
         starts: "reset" for the simulator's own starts, or "logs" for the logs' first observations.
         name: The policy's name in the logs, if they hold episodes of it.
+        beta: How beta is learnt: "logistic", or by the paper's objective with a "tanh" or "squared" output.
+        readout: Whose rewards the paper's variants weigh: the "logged" ones or the "simulator"'s.
 
     Raises:
         InputError: The input cannot be used. The message says where, and what to change.
     """
     if not (name is None or isinstance(name, str)):
         raise InputError(f"name is {name!r}. Give the policy's name as text.")
-    return _estimate({name: policy}, sim, logs, gamma, horizon, method, confidence, seed, starts)[0]
+    return _estimate(
+        {name: policy}, sim, logs, gamma, horizon, method, confidence, seed, starts, beta, readout
+    )[0]
 
 
 def compare(
@@ -68,13 +74,17 @@ def compare(
     confidence: float = 0.9,
     seed: int = 0,
     starts: str = "reset",
+    beta: str = "logistic",
+    readout: str = "logged",
 ) -> Comparison:
     """What `evaluate` gives for each policy, by name. The simulator is grounded once for all of them."""
     if not (isinstance(policies, Mapping) and policies and all(isinstance(name, str) for name in policies)):
         raise InputError(
             'policies must map one or more names to policies, as in {"a": policy_a, "b": policy_b}.'
         )
-    estimates = _estimate(policies, sim, logs, gamma, horizon, method, confidence, seed, starts)
+    estimates = _estimate(
+        policies, sim, logs, gamma, horizon, method, confidence, seed, starts, beta, readout
+    )
     return Comparison(dict(zip(policies, estimates, strict=True)))
 
 
@@ -100,9 +110,11 @@ def _estimate(
     confidence: float,
     seed: int,
     starts: str,
+    beta: str,
+    readout: str,
 ) -> list[Estimate]:
     check_options(gamma, horizon, confidence, starts)
-    check_name(method)
+    check_method(method, gamma, beta, readout)
     seed, plant = check_seed(seed), open_simulator(sim)
     objective = objective_for(gamma, horizon, plant.step_limit)
     actors: dict[str | None, Actor] = {
@@ -116,7 +128,7 @@ def _estimate(
     for actor in actors.values():
         rehearse(actor, plant, stream(seed, "rehearsal"))
 
-    problem = Problem(plant, transitions, objective, seed)
+    problem = Problem(plant, transitions, objective, seed, beta, readout)
     method, prepare_method = resolve(method, plant)
     estimator = prepare_method(problem)
     estimates = []

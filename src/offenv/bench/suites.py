@@ -15,7 +15,7 @@ from offenv.bench.gaps import GAP_TASKS, NO_GAP_TASKS
 from offenv.bench.speed import measure_speed
 from offenv.core.errors import InputError
 from offenv.core.progress import stage
-from offenv.estimators.names import check_name
+from offenv.estimators.names import check_method
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def run_suite(
     suite = SUITES[name]
     methods = list(dict.fromkeys(methods or suite.methods))
     for method in methods:
-        check_name(method)
+        check_method(method, 0.5, "logistic", "logged")
     if folder is not None:
         try:
             folder.mkdir(parents=True, exist_ok=True)

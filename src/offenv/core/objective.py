@@ -1,7 +1,7 @@
 """The quantity being estimated."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from offenv.core.arrays import Array
 
@@ -31,3 +31,7 @@ class Objective:
         """The discounted number of steps in an episode that never terminates."""
         horizon = math.inf if self.horizon is None else self.horizon
         return horizon if self.gamma == 1 else (1 - self.gamma**horizon) / (1 - self.gamma)
+
+    def timeless_if_far(self) -> "Objective":
+        """Without a horizon that discounting hides, where time would only add noise."""
+        return replace(self, horizon=None) if self.steps < (self.horizon or 0) else self

@@ -9,7 +9,7 @@ from offenv.core.arrays import Array
 from offenv.core.layout import Layout, indices
 from offenv.core.objective import Objective
 from offenv.core.transitions import Transitions
-from offenv.learning.ratio import FOLDS, fit_log_ratio
+from offenv.learning.ratio import FOLDS, TANH_CAP, fit_log_ratio
 from offenv.rollouts.occupancy import Occupancy
 
 _ENTRIES = 60_000
@@ -32,8 +32,14 @@ class Beta:
 
 
 def fit_beta(
-    layout: Layout, logs: Transitions, occupancy: Occupancy, objective: Objective, rng: np.random.Generator
+    layout: Layout,
+    logs: Transitions,
+    occupancy: Occupancy,
+    objective: Objective,
+    rng: np.random.Generator,
+    form: str = "logistic",
 ) -> Beta:
+    """`form` names the objective and the network's last layer, as in `fit_log_ratio`."""
     states, actions = layout.observation_space, layout.action_space
     timed = objective.horizon is not None
     if isinstance(states, Discrete) and isinstance(actions, Discrete):
@@ -41,22 +47,24 @@ def fit_beta(
             indices(states, steps.observation) * int(actions.n) + indices(actions, steps.action)
             for steps in (logs, occupancy)
         )
-        rows, times, shares = _by_counting(logged, simulated, occupancy, timed, rng)
+        rows, times, shares = _by_counting(
+            logged, simulated, occupancy, timed, rng, TANH_CAP if form == "tanh" else np.inf
+        )
     else:
-        rows, times, shares = _by_regression(layout, logs, occupancy, timed, rng)
+        rows, times, shares = _by_regression(layout, logs, occupancy, timed, rng, form)
     found = float(shares.sum())
     return Beta(rows, times, shares * (occupancy.weight.sum() / found), found)
 
 
 def _by_counting(
-    logged: Array, simulated: Array, occupancy: Occupancy, timed: bool, rng: np.random.Generator
+    logged: Array, simulated: Array, occupancy: Occupancy, timed: bool, rng: np.random.Generator, cap: float
 ) -> tuple[Array, Array, Array]:
     """Share each cell's mass equally among its logged rows, and deal the cell's times out to them."""
     names, cells = np.unique(np.concatenate([logged, simulated]), return_inverse=True)
     logged, simulated = cells[: len(logged)], cells[len(logged) :]
     weight = occupancy.weight / occupancy.weight.sum()
     mass = np.bincount(simulated, weight, len(names))
-    share = mass[logged] / np.bincount(logged)[logged]
+    share = np.minimum(mass[logged] / np.bincount(logged)[logged], cap / len(logged))
     rows = np.flatnonzero(share > 0)
     if len(rows) == 0:  # nothing in common, so nothing to prefer
         times = occupancy.time[occupancy.draw(len(logged), rng)] * timed
@@ -77,7 +85,7 @@ def _by_counting(
 
 
 def _by_regression(
-    layout: Layout, logs: Transitions, occupancy: Occupancy, timed: bool, rng: np.random.Generator
+    layout: Layout, logs: Transitions, occupancy: Occupancy, timed: bool, rng: np.random.Generator, form: str
 ) -> tuple[Array, Array, Array]:
     last = max(int(occupancy.time.max()), 1)
 
@@ -99,6 +107,7 @@ def _by_regression(
         points(logs, logged, some_times(len(logged))),
         _folds(logs, rng)[logged],
         rng,
+        form,
     )
 
     copies = int(np.clip(_CANDIDATES // len(logs), 1, 2 * last)) if timed else 1

@@ -20,7 +20,9 @@ _LARGE = 0.1  # of the returns' size
 
 def prepare(problem: Problem) -> Estimator:
     insist_on_sync(problem.plant, 'The method "grounded"', ', or use the method "beta-dice"')
-    model, twins = fit_model(problem.plant, problem.logs, problem.seed)
+    model, twins = problem.for_logs.once(
+        "grounding", lambda: fit_model(problem.plant, problem.logs, problem.seed)
+    )
     plant, corrections = model.onto(problem.plant), model.describe()
     note = "Held-out logs show no gap to correct in the simulator."
     if corrections:

@@ -31,13 +31,13 @@ def paired_correction(
     """sum of beta * [(r - r_twin) + gamma * (V(s', t + 1) - V(s'_twin, t + 1))], V being 0 on termination."""
     logs, layout, objective = problem.logs, problem.plant.layout, problem.objective
     real = (logs.next_observation, logs.reward, logs.terminated)
-    simulated = (twins.observation, twins.reward, twins.termination_chance)
+    simulated = (twins.observation, *_outcomes(problem, twins))
     if all(
         np.allclose(own[twins.rows], other, 1e-5, 1e-9) for own, other in zip(real, simulated, strict=True)
     ):
         return PairedCorrection(0.0, 0.0)
 
-    beta = fit_beta(layout, logs, occupancy, objective, rng)
+    beta = fit_beta(layout, logs, occupancy, objective, rng, problem.beta)
     value = fit_value(layout, occupancy, objective, rng)
     twinned = np.isin(beta.rows, twins.rows)
     rows, later = beta.rows[twinned], beta.times[twinned] + 1
@@ -55,3 +55,12 @@ def paired_correction(
     if split.units < 3:
         return PairedCorrection(0.0, abs(float(by_unit.sum())))
     return PairedCorrection(float(by_unit.sum()), float(by_unit.std(ddof=1) * np.sqrt(split.units)))
+
+
+def _outcomes(problem: Problem, twins: HeldOutTwins) -> tuple[Array, Array]:
+    """Each draw's reward and chance of termination."""
+    if twins.reward is not None and twins.termination_chance is not None:
+        return twins.reward, twins.termination_chance
+    start, action = problem.logs.observation[twins.rows], problem.logs.action[twins.rows]
+    scored = np.array([problem.plant.score(start, action, reached) for reached in twins.observation], float)
+    return scored[:, 0], scored[:, 1]

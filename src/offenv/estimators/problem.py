@@ -1,13 +1,30 @@
 """What every estimator is given, and what it hands back."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 from offenv.core.objective import Objective
 from offenv.core.protocols import Actor, Plant
 from offenv.core.transitions import Transitions
 from offenv.rollouts.occupancy import Occupancy
 from offenv.rollouts.run import Rollouts
+
+T = TypeVar("T")
+
+
+class Memo:
+    """Work that several methods would each repeat. It is kept only if there is a place for it."""
+
+    def __init__(self, kept: dict[Hashable, Any] | None = None) -> None:
+        self._kept = kept
+
+    def once(self, key: Hashable, make: Callable[[], T]) -> T:
+        if self._kept is None:
+            return make()
+        if key not in self._kept:
+            self._kept[key] = make()
+        return self._kept[key]
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,6 +33,10 @@ class Problem:
     logs: Transitions
     objective: Objective
     seed: int
+    beta: str = "logistic"  # how beta is learnt
+    readout: str = "logged"  # whose rewards the weights multiply
+    for_logs: Memo = field(default_factory=Memo)  # whatever the policy, and the simulator's `score`
+    for_policy: Memo = field(default_factory=Memo)
 
 
 @dataclass(frozen=True)

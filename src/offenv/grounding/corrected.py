@@ -37,8 +37,8 @@ class HeldOutTwins:
 
     rows: Array  # of the logs
     observation: Array  # (draws, rows, ...)
-    reward: Array
-    termination_chance: Array
+    reward: Array | None = None  # these two are left to a simulator's `score`, if it has one
+    termination_chance: Array | None = None
 
 
 def insist_on_outcomes(usable: Array) -> Array:

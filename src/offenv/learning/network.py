@@ -12,12 +12,16 @@ from offenv.core.arrays import Array
 _ROWS_AT_ONCE = 8192
 
 
-def forward(weights: Sequence[Any], biases: Sequence[Any], inputs: Any, tanh: Any) -> Any:
-    """SiLU layers, in whichever array library `tanh` comes from."""
+def _hidden(weights: Sequence[Any], biases: Sequence[Any], inputs: Any, tanh: Any) -> Any:
     for weight, bias in zip(weights[:-1], biases[:-1], strict=True):
         half = 0.5 * (inputs @ weight + bias)
         inputs = half * (1 + tanh(half))
-    return inputs @ weights[-1] + biases[-1]
+    return inputs
+
+
+def forward(weights: Sequence[Any], biases: Sequence[Any], inputs: Any, tanh: Any) -> Any:
+    """SiLU layers, in whichever array library `tanh` comes from."""
+    return _hidden(weights, biases, inputs, tanh) @ weights[-1] + biases[-1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +52,11 @@ class Networks:
         return np.concatenate(
             [forward(weights, biases, inputs[i : i + _ROWS_AT_ONCE], np.tanh) for i in starts]
         )
+
+    def features(self, member: int, inputs: Array) -> Array:
+        """What one member's last layer sees, with a constant first."""
+        weights, biases = [w[member] for w in self.weights], [b[member] for b in self.biases]
+        return np.column_stack([np.ones(len(inputs), np.float32), _hidden(weights, biases, inputs, np.tanh)])
 
     def predict_mean(self, inputs: Array) -> Array:
         return np.mean([self.predict(member, inputs) for member in range(len(self))], axis=0)

@@ -1,7 +1,10 @@
-"""The ratio of two densities from samples of both, by logistic regression."""
+"""The ratio of two densities from samples of both."""
 
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 
 from offenv.core.arrays import Array
@@ -13,15 +16,37 @@ FOLDS = 3
 _STEPS = 600
 _BLUR = 0.1  # in standard deviations
 _FARTHEST = 8.0
+TANH_CAP = 10.0
+
+
+# Last layers that give the ratio's logarithm, in NumPy or JAX. Both give a ratio of 1 at an output of 0.
+def _capped(outputs: Any, library: Any) -> Any:
+    """A tanh, scaled to run from 0 to `TANH_CAP`."""
+    return np.log(TANH_CAP) - library.logaddexp(0, np.log(TANH_CAP - 1) - 2 * outputs)
+
+
+def _squared(outputs: Any, library: Any) -> Any:
+    return library.log((1 + outputs) ** 2 + 1e-4)
+
+
+def _variational(layer: Callable[[Any, Any], Any], outputs: Any, is_top: Any) -> Any:
+    """Minus (E_top ln f - E_bottom f), whose optimum f is the ratio: Eq. 2 of the beta-DICE paper."""
+    log_ratio = layer(outputs, jnp)
+    return jnp.mean((1 - is_top) * jnp.exp(log_ratio) - is_top * log_ratio, axis=-1)
+
+
+_LAYERS = {"tanh": _capped, "squared": _squared}
+_LOSSES = {"logistic": logistic} | {form: partial(_variational, layer) for form, layer in _LAYERS.items()}
 
 
 def fit_log_ratio(
-    top: Array, top_folds: Array, bottom: Array, bottom_folds: Array, rng: np.random.Generator
+    top: Array, top_folds: Array, bottom: Array, bottom_folds: Array, rng: np.random.Generator, form: str
 ) -> Callable[[Array], Array]:
     """log(density of `top` / density of `bottom`), as a function of `(rows, width)` points.
 
     Each row belongs to a fold in `range(FOLDS)`, and rows that depend on each other must share one:
-    every network stops on a fold that it never saw, so it cannot gain by memorising.
+    every network stops on a fold that it never saw, so it cannot gain by memorising. `form` is "logistic"
+    for logistic regression, or names the last layer under the variational objective.
     """
     inputs = np.concatenate([top, bottom], dtype=np.float32)
     scaling = Scaling.of(inputs)
@@ -37,6 +62,20 @@ def fit_log_ratio(
     for side in (is_top, ~is_top):
         weights[:, side] /= np.maximum(weights[:, side].sum(axis=1, keepdims=True), 1)
     networks = train(
-        logistic, inputs, is_top[:, None], weights, rng, steps=_STEPS, hidden=48, label="Weighing the logs"
+        _LOSSES[form],
+        inputs,
+        is_top[:, None],
+        weights,
+        rng,
+        steps=_STEPS,
+        hidden=48,
+        label="Weighing the logs",
     )
-    return lambda points: networks.predict_mean(scaled(points))[:, 0].astype(np.float64)
+    layer = _LAYERS.get(form, lambda outputs, _: outputs)
+
+    def log_ratio(points: Array) -> Array:
+        inputs = scaled(points)
+        logs = [layer(networks.predict(member, inputs)[:, 0], np) for member in range(FOLDS)]
+        return np.mean(logs, axis=0).astype(np.float64)
+
+    return log_ratio

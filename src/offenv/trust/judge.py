@@ -26,7 +26,10 @@ def judge(
 ) -> Estimate:
     logs, objective = problem.logs, problem.objective
     logged = logs.returns(objective.gamma, objective.steps)
-    near = overlap(problem.plant.layout, logs, finding.occupancy, stream(problem.seed, "overlap"))
+    near = problem.for_policy.once(
+        finding.occupancy,
+        lambda: overlap(problem.plant.layout, logs, finding.occupancy, stream(problem.seed, "overlap")),
+    )
     lowest, highest = _possible(problem)
     value = float(np.clip(finding.value, lowest, highest))
     size = max(abs(value), float(np.abs(simulated.returns).mean()))

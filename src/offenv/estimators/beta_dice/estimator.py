@@ -17,7 +17,7 @@ from offenv.rollouts.run import Rollouts
 _FEWEST_ROWS = 50  # as effective sample sizes
 _FEWEST_EPISODES = 4
 _MOST_FREEDOM = 30.0
-_MEMORY = Doubt("The policy has memory, which the weights see only through the action it would take.")
+MEMORY = Doubt("The policy has memory, which the weights see only through the action it would take.")
 
 
 def prepare(problem: Problem) -> Estimator:
@@ -49,7 +49,7 @@ def _estimate(problem: Problem, actor: Actor, rollouts: Rollouts) -> Finding:
     notes = [
         f"The logs were reweighted; the weights amount to {rows:,.0f} steps in {episodes:,.0f} episodes."
     ]
-    doubts = [*result.doubts, *([_MEMORY] if actor.has_memory else [])]
+    doubts = [*result.doubts, *([MEMORY] if actor.has_memory else [])]
     if rows < _FEWEST_ROWS or episodes < _FEWEST_EPISODES:
         doubts.append(
             Doubt(f"The estimate rests on only about {rows:,.0f} steps in {episodes:,.0f} episodes.")

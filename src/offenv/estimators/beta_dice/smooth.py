@@ -36,12 +36,9 @@ _FEWEST_BETA_ROWS = 30
 def reweight_smoothly(
     problem: Problem, actor: Actor, rollouts: Rollouts, rng: np.random.Generator
 ) -> Reweighting:
+    problem = replace(problem, objective=problem.objective.timeless_if_far())
     logs, objective = problem.logs, problem.objective
-    if objective.horizon is not None and objective.steps < objective.horizon:
-        # Discounting hides so distant a horizon, and time would only add noise.
-        objective = replace(objective, horizon=None)
-        problem = replace(problem, objective=objective)
-    beta = fit_beta(problem.plant.layout, logs, rollouts.occupancy, objective, rng)
+    beta = fit_beta(problem.plant.layout, logs, rollouts.occupancy, objective, rng, problem.beta)
     prior = soften(beta, usable_rows(problem), objective, rng)
     reward, groups = logs.reward[prior.rows], independent_groups(logs)[prior.rows]
     folds = rng.permutation(groups.max() + 1)[groups] % _FOLDS

@@ -193,7 +193,7 @@ class _Fit:
 
         The part of the error that earlier errors foretold stays in: the model's noise would carry it too.
         """
-        logs, kept, layout = self._logs, self.survey.rows, self._plant.layout
+        kept, layout = self.survey.rows, self._plant.layout
         centred = left - left.mean(axis=0)
         taps = [whitening_taps(column, self.rows.position, 8) for column in centred.T]
         surprise = np.column_stack([whiten(*pair) for pair in zip(taps, centred.T, strict=True)])
@@ -208,9 +208,7 @@ class _Fit:
                 noise += model.noise.scaled(self._rng.integers(len(kept), size=len(kept)), self.circumstances)
             measured = model.chart.move(layout, self._real, fresh * noise - surprise - left.mean(axis=0))
             if model.ending is None or reward is None:
-                draws.append(
-                    (measured, *self._plant.score(logs.observation[kept], logs.action[kept], measured))
-                )
+                draws.append((measured,))
                 continue
             twin, flags = self._twins[repeat], self.survey.twins.terminated[repeat, kept]
             settled, members = (
@@ -219,5 +217,4 @@ class _Fit:
             )
             chance = model.ending.chance(settled, twin, flags, place(layout, settled, self.applied), members)
             draws.append((measured, reward, chance))
-        observation, rewards, chances = (np.array(column, float) for column in zip(*draws, strict=True))
-        return HeldOutTwins(kept, observation, rewards, chances)
+        return HeldOutTwins(kept, *(np.array(column, float) for column in zip(*draws, strict=True)))

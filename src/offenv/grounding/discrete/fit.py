@@ -56,12 +56,9 @@ def fit_discrete(
     own_member, lottery = split.member_fold[split.unit], Lottery(cells, moves.keys, moves.cross_fitted)
     entries = np.array([lottery.draw(own_member, cells.split(logged)[0], rng) for _ in range(_DRAWS)])
     reached, terminated = cells.meaning(cells.split(moves.keys[entries])[1])
-    reward = guesses[entries, 0] + shifts[1, own_member, entries]
     if plant.can_score:
-        for draw, observation in enumerate(reached):
-            reward[draw], terminated[draw] = plant.score(
-                logs.observation[rows], logs.action[rows], observation
-            )
+        return model, HeldOutTwins(rows, reached)
+    reward = guesses[entries, 0] + shifts[1, own_member, entries]
     return model, HeldOutTwins(rows, reached, reward, 1.0 * terminated)
 
 

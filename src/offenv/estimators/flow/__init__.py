@@ -1,0 +1,1 @@
+"""The paper's variants and the baselines that rest on the Bellman flow equation."""

@@ -1,0 +1,119 @@
+"""`residual`: the plain corrected simulator. One fit of real minus simulated, applied everywhere, unchecked."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Discrete
+
+from offenv.core.arrays import Array
+from offenv.core.protocols import Actor, Plant, Step
+from offenv.core.seeds import stream
+from offenv.core.transitions import Transitions
+from offenv.estimators.problem import Doubt, Estimator, Finding, Problem
+from offenv.grounding.corrected import CorrectedPlant, insist_on_outcomes
+from offenv.grounding.discrete.cells import Cells
+from offenv.learning import losses
+from offenv.learning.scaling import Scaling
+from offenv.learning.training import train
+from offenv.rollouts.replay import replay
+from offenv.rollouts.run import Rollouts, roll_out
+from offenv.rollouts.starts import insist_on_sync
+
+# From an observation, an action and the simulator's step, to the corrected observation, reward and ending.
+Correction = Callable[[Array, Array, Step, np.random.Generator], tuple[Array, Array, Array]]
+
+_STEPS = 4000
+_FARTHEST = 10.0  # in standard deviations; only so that a runaway stays a number
+_UNCHECKED = Doubt(
+    "This correction was not checked on held-out logs, and its interval covers rollout noise but not its own "
+    "error. The method 'grounded' does both."
+)
+
+
+def prepare(problem: Problem) -> Estimator:
+    base, logs = problem.plant, problem.logs
+    insist_on_sync(base, 'The method "residual"', ', or use the method "beta-dice"')
+    fit = _by_counts if isinstance(base.layout.observation_space, Discrete) else _by_network
+    plant = _ResidualPlant(base, fit(base, logs, stream(problem.seed, "residual")))
+
+    def estimate(actor: Actor, simulated: Rollouts) -> Finding:
+        rng = stream(problem.seed, "residual rollouts")
+        found = roll_out(actor, plant, problem.objective, rng, label="Running the corrected simulator")
+        freedom = len(found.returns) - 1
+        return Finding(found.value, found.standard_error, freedom, found.occupancy, doubts=(_UNCHECKED,))
+
+    return estimate
+
+
+def _by_network(plant: Plant, logs: Transitions, rng: np.random.Generator) -> Correction:
+    layout, twins = plant.layout, replay(plant, logs, logs.action[None], rng)
+    rows = insist_on_outcomes(twins.valid[0] & logs.next_known)
+    moved = layout.without_exogenous(layout.difference(logs.next_observation, twins.observation[0]))
+    errors = np.column_stack([moved, (logs.reward - twins.reward[0]) * (not plant.can_score)])[rows]
+    inputs = layout.encode(logs.observation[rows], logs.action[rows])
+    scaling, size = Scaling.of(inputs), np.sqrt(np.mean(errors**2, axis=0))
+    trains = 1.0 * (np.arange(len(rows)) * 50 // len(rows) % 10 != 5)[None]  # the rest says when to stop
+    targets = errors / np.where(size > 0, size, 1)
+    network = train(
+        losses.squared, scaling(inputs), targets, trains, rng, steps=_STEPS, hidden=128, label="Learning"
+    )
+
+    def correct(
+        start: Array, action: Array, twin: Step, rng: np.random.Generator
+    ) -> tuple[Array, Array, Array]:
+        inputs = np.clip(scaling(layout.encode(start, action)), -_FARTHEST, _FARTHEST)
+        error = size * network.predict(0, inputs)
+        return twin.observation + error[:, :-1], twin.reward + error[:, -1], twin.terminated
+
+    return correct
+
+
+def _by_counts(plant: Plant, logs: Transitions, rng: np.random.Generator) -> Correction:
+    """A step goes like one of its cell's logged steps, among which the simulator's own counts as one more."""
+    cells, rows = Cells.of(plant.layout, logs.action), insist_on_outcomes(logs.next_known)
+    logged = cells.cell(plant.layout, logs.observation[rows], logs.action[rows])
+    rows, logged = rows[np.argsort(logged)], np.sort(logged)
+
+    def correct(
+        start: Array, action: Array, twin: Step, rng: np.random.Generator
+    ) -> tuple[Array, Array, Array]:
+        cell = cells.cell(plant.layout, start, action)
+        end = np.searchsorted(logged, cell, "right")
+        drawn = rng.integers(np.searchsorted(logged, cell), end + 1)
+        row, own = rows[np.minimum(drawn, len(rows) - 1)], drawn == end
+        real = (logs.next_observation[row], logs.reward[row], logs.terminated[row])
+        observation, reward, terminated = (np.where(own, *pair) for pair in zip(twin[1:], real, strict=True))
+        return observation, reward, terminated
+
+    return correct
+
+
+@dataclass(frozen=True, eq=False)
+class _Copies:
+    base: Any
+    observation: Array
+
+
+class _ResidualPlant(CorrectedPlant):
+    def __init__(self, base: Plant, correction: Correction) -> None:
+        super().__init__(base, own_cost=2.0)
+        self._correction = correction
+
+    def reset(self, n: int, rng: np.random.Generator) -> tuple[_Copies, Array]:
+        base, observation = self.base.reset(n, rng)
+        return _Copies(base, observation), observation.copy()
+
+    def sync(self, state: _Copies, observation: Array) -> _Copies:
+        return _Copies(state.base, observation.copy())
+
+    def step(self, state: _Copies, action: Array, rng: np.random.Generator, active: Array) -> Step:
+        twin = self.base.step(self.base.sync(state.base, state.observation), action, rng, active)
+        observation, reward, terminated = self._correction(state.observation, action, twin, rng)
+        if self.can_score:
+            reward, terminated = self.score(state.observation, action, observation)
+        lost = np.isnan(reward)  # a simulator that would not carry on after terminating on its own
+        return Step(
+            _Copies(twin.state, observation), observation.copy(), np.nan_to_num(reward), terminated | lost
+        )

@@ -1,0 +1,58 @@
+"""The compiled loop for objectives with no plain minimum: saddle points, and targets that move."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+import optax
+
+from offenv.core.progress import stage
+
+# From the parameters, their running average and a batch, to a number.
+Payoff = Callable[[Any, Any, Any], jax.Array]
+
+STEPS_A_ROUND = 50
+_ADAM = optax.scale_by_adam(b1=0.5, b2=0.99)
+
+
+def play(
+    payoff: Payoff,
+    parameters: dict[str, Any],
+    rates: dict[str, float],
+    draw: Callable[[], Any],
+    *,
+    steps: int,
+    memory: float,
+    label: str,
+) -> dict[str, Any]:
+    """Each player descends the payoff at its own rate, or ascends it if that is negative.
+
+    Plain descent-ascent circles a saddle. Optimistic steps damp that, and the result is the running average
+    of about the last `memory` steps. `draw` gives `STEPS_A_ROUND` batches, stacked.
+    """
+    state = (parameters, parameters, _ADAM.init(parameters), jax.tree.map(np.zeros_like, parameters))
+    rounds = -(-steps // STEPS_A_ROUND)
+    with stage(label, rounds) as advance:
+        for index in range(rounds):
+            decay = 0.55 + 0.45 * np.cos(np.pi * index / rounds)
+            now = {player: np.float32(decay * rate) for player, rate in rates.items()}
+            state = _run_round(state, draw(), now, np.float32(1 / memory), payoff)
+            advance(1)
+    return jax.tree.map(np.array, state[1])
+
+
+@partial(jax.jit, static_argnames="payoff")
+def _run_round(state: Any, batches: Any, rates: Any, blend: Any, payoff: Payoff) -> Any:
+    def step(state: Any, batch: Any) -> tuple[Any, None]:
+        parameters, average, moments, previous = state
+        direction, moments = _ADAM.update(jax.grad(payoff)(parameters, average, batch), moments)
+        optimistic = jax.tree.map(lambda now, before: 2 * now - before, direction, previous)
+        parameters = {
+            player: jax.tree.map(lambda p, d, rate=rates[player]: p - rate * d, own, optimistic[player])
+            for player, own in parameters.items()
+        }
+        return (parameters, optax.incremental_update(parameters, average, blend), moments, direction), None
+
+    return jax.lax.scan(step, state, batches)[0]
