@@ -10,9 +10,11 @@ if TYPE_CHECKING:
     from offenv.core.results import Estimate
     from offenv.grounding.simulator import GroundedSimulator
     from offenv.logs.read import read_logs
+    from offenv.simulators.gazebo.simulator import GazeboSimulator
 
 __all__ = [
     "Estimate",
+    "GazeboSimulator",
     "GroundedSimulator",
     "InputError",
     "InputWarning",
@@ -26,6 +28,7 @@ __all__ = [
 # Imported on first use, so that `offenv --help` and reading logs do not wait for JAX.
 _HOMES = {
     "Estimate": "core.results",
+    "GazeboSimulator": "simulators.gazebo.simulator",
     "GroundedSimulator": "grounding.simulator",
     "InputError": "core.errors",
     "InputWarning": "core.errors",

@@ -1,21 +1,26 @@
-"""What `offenv bench` can run, and the tables that it prints."""
+"""What `offenv bench` can run."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby, product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from offenv.bench.cells import FORMAT_VERSION, TASKS, Cell, Measured, measure
+from offenv.api import evaluate
+from offenv.bench.cells import FORMAT_VERSION, Cell, Measured, Store, options_of
 from offenv.bench.exact import EXACT_TASKS
 from offenv.bench.gaps import GAP_TASKS, NO_GAP_TASKS
+from offenv.bench.paper.plan import EXPERIMENTS
+from offenv.bench.paper.run import run_paper
 from offenv.bench.speed import measure_speed
+from offenv.bench.summary import Outcome, log10_mse, markdown
 from offenv.core.errors import InputError
 from offenv.core.progress import stage
-from offenv.estimators.names import check_method
+
+TASKS = GAP_TASKS | NO_GAP_TASKS | EXACT_TASKS
 
 
 @dataclass(frozen=True)
@@ -33,43 +38,59 @@ SUITES = {
 } | {system: Suite([system]) for system in TASKS}
 
 
-@dataclass(frozen=True)
-class Outcome:
-    text: str
-    record: dict[str, Any]
-
-
 def run_suite(
-    name: str, methods: list[str] | None, episodes: int | None, seeds: int | None, folder: Path | None
+    name: str,
+    methods: list[str] | None,
+    episodes: int | None,
+    seeds: int | None,
+    results: Path | None,
+    figures: Path | None,
 ) -> Outcome:
+    methods = methods and list(dict.fromkeys(methods))
+    if name in ("all", *EXPERIMENTS):
+        return run_paper(name, methods, episodes, seeds, results, figures)
+    if name not in ("speed", *SUITES):
+        names = ", ".join(["all", *EXPERIMENTS, "speed", *SUITES])
+        raise InputError(f"There is no benchmark {name!r}. Choose one of {names}.")
+    if figures is not None:
+        raise InputError(f"The benchmark {name!r} has no figures. Leave --figures out.")
     if name == "speed":
         rows = measure_speed()
-        return Outcome(_table(rows), {"format_version": FORMAT_VERSION, "task": name, "rows": rows})
-    if name not in SUITES:
-        raise InputError(f"There is no benchmark {name!r}. Choose one of speed, {', '.join(SUITES)}.")
+        return Outcome(markdown(rows), {"format_version": FORMAT_VERSION, "task": name, "rows": rows})
+
     suite = SUITES[name]
-    methods = list(dict.fromkeys(methods or suite.methods))
-    for method in methods:
-        check_method(method, 0.5, "logistic", "logged")
-    if folder is not None:
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise InputError(f"Cannot make the folder {folder}: {error.strerror}. Choose another.") from error
+    methods = methods or list(suite.methods)
+    for system, method in product(suite.systems, methods):
+        options_of(method, TASKS[system]().gamma)
     grid = product(
         suite.systems, methods, [episodes] if episodes else suite.episodes, range(seeds or suite.seeds)
     )
-    cells, measured = [Cell(*point) for point in grid], []
+    cells, measured, store = [Cell(*point) for point in grid], [], Store(results)
     with stage(f"Benchmark {name}", len(cells)) as advance:
         for cell in cells:
-            measured.append(measure(cell, folder))
+            measured.append(store.cell(cell, partial(_measure, cell, store)))
             advance(1)
     groups = groupby(measured, lambda m: (m.cell.system, m.cell.method, m.cell.episodes))
     rows = [_summary(list(group)) for _, group in groups]
-    log10_mse = {method: _log10_mse([m for m in measured if m.cell.method == method]) for method in methods}
+    errors = {method: log10_mse([m for m in measured if m.cell.method == method]) for method in methods}
     return Outcome(
-        _table(rows), {"format_version": FORMAT_VERSION, "task": name, "log10_mse": log10_mse, "rows": rows}
+        markdown(rows), {"format_version": FORMAT_VERSION, "task": name, "log10_mse": errors, "rows": rows}
     )
+
+
+def _measure(cell: Cell, store: Store) -> Measured:
+    task = TASKS[cell.system]()
+    estimate = evaluate(
+        task.policy,
+        task.simulator,
+        task.logs(cell.episodes, cell.seed),
+        gamma=task.gamma,
+        horizon=task.horizon,
+        seed=cell.seed,
+        **options_of(cell.method, task.gamma),
+    )
+    episodes = 20_000 if isinstance(task.simulator, str) else 100_000
+    return Measured(cell, estimate, *store.truth((cell.system,), partial(task.truth, episodes)))
 
 
 def _summary(runs: list[Measured]) -> dict[str, Any]:
@@ -92,25 +113,5 @@ def _summary(runs: list[Measured]) -> dict[str, Any]:
     }
 
 
-def _log10_mse(runs: list[Measured]) -> float:
-    """Of the return per step: the paper's J = (1 - gamma) * value, or value / horizon at gamma 1."""
-    per_step = [run.error * (1 - run.estimate.gamma or 1 / (run.estimate.horizon or 1)) for run in runs]
-    return 2 * math.log10(max(_root_mean_square(per_step), 1e-150))
-
-
 def _root_mean_square(values: list[float]) -> float:
     return float(np.sqrt(np.mean(np.square(values))))
-
-
-def _table(rows: list[dict[str, Any]]) -> str:
-    """In Markdown, so that it can go into the docs as it is."""
-    cells = [[key.replace("_", " ") for key in rows[0]]]
-    cells += [
-        [f"{value:.3g}" if isinstance(value, float) else str(value) for value in row.values()] for row in rows
-    ]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    cells.insert(1, ["-" * width for width in widths])
-    return "\n".join(
-        "| " + " | ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)) + " |"
-        for row in cells
-    )

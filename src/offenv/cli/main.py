@@ -9,6 +9,7 @@ import offenv
 from offenv.cli.loading import load_policy, load_simulator, named_policies
 from offenv.cli.terminal import UNSUPPORTED, show, working
 from offenv.core.results import describe
+from offenv.estimators.names import NAMES
 
 app = typer.Typer(
     help="Predict how a policy will do on the real system, from a simulator and logs of other controllers.",
@@ -26,7 +27,9 @@ Gamma = Annotated[float, typer.Option(help="The discount.")]
 Horizon = Annotated[
     float | None, typer.Option(help="In steps, or inf.  [default: the simulator's step limit]")
 ]
-Method = Annotated[str, typer.Option(help="auto, grounded, beta-dice or simulator.")]
+Method = Annotated[str, typer.Option(help=f"One of {', '.join(NAMES)}.")]
+Beta = Annotated[str, typer.Option(help="How beta is learnt: logistic, tanh or squared.")]
+Readout = Annotated[str, typer.Option(help="Whose rewards the paper's variants weigh: logged or simulator.")]
 Confidence = Annotated[float, typer.Option(help="Of the interval.")]
 Seed = Annotated[int, typer.Option(help="One seed gives one result.")]
 Starts = Annotated[str, typer.Option(help="reset for the simulator's starts, or logs for the logs'.")]
@@ -62,6 +65,8 @@ def evaluate(
     confidence: Confidence = 0.9,
     seed: Seed = 0,
     starts: Starts = "reset",
+    beta: Beta = "logistic",
+    readout: Readout = "logged",
     name: Annotated[
         str | None, typer.Option(help="The policy's name in the logs, if it has episodes there.")
     ] = None,
@@ -97,6 +102,8 @@ def compare(
     confidence: Confidence = 0.9,
     seed: Seed = 0,
     starts: Starts = "reset",
+    beta: Beta = "logistic",
+    readout: Readout = "logged",
     observation: Columns = None,
     action: Columns = None,
     next_observation: Columns = None,
@@ -119,7 +126,11 @@ def compare(
 @app.command()
 def bench(
     task: Annotated[
-        str, typer.Argument(help="gaps, no-harm, exact, speed, or the name of one system in them.")
+        str,
+        typer.Argument(
+            help="The paper's taxi, cartpole, reacher, halfcheetah, kinova or kinova-gazebo; all, for the first five; "
+            "or gaps, no-harm, exact, speed, or one system in those."
+        ),
     ],
     methods: Annotated[str | None, typer.Option(help="With commas.  [default: the task's own]")] = None,
     episodes: Annotated[int | None, typer.Option(min=1, help="To log.  [default: the task's own]")] = None,
@@ -127,7 +138,11 @@ def bench(
         int | None, typer.Option(min=1, help="Data sets for each cell.  [default: the task's own]")
     ] = None,
     results: Annotated[
-        Path | None, typer.Option(help="A folder that keeps each finished cell, to resume from.")
+        Path | None,
+        typer.Option(help="Keeps each finished cell, to resume from.  [default: under offenv-results]"),
+    ] = None,
+    figures: Annotated[
+        Path | None, typer.Option(help="Also run the paper's sweeps, and draw them in this folder.")
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -135,12 +150,15 @@ def bench(
     with working():
         from offenv.bench.suites import run_suite
 
-        outcome = run_suite(task, _listed([methods] if methods else None), episodes, seeds, results)
+        outcome = run_suite(task, _listed([methods] if methods else None), episodes, seeds, results, figures)
     show(outcome.text, outcome.record, as_json)
 
 
 def _options(given: dict[str, Any]) -> dict[str, Any]:
-    return {key: given[key] for key in ("gamma", "horizon", "method", "confidence", "seed", "starts")}
+    return {
+        key: given[key]
+        for key in ("gamma", "horizon", "method", "confidence", "seed", "starts", "beta", "readout")
+    }
 
 
 def _read_logs(given: dict[str, Any]) -> Any:

@@ -1,4 +1,4 @@
-"""`residual`: the plain corrected simulator. One fit of real minus simulated, applied everywhere, unchecked."""
+"""`residual`: one plain fit of real minus simulated, applied everywhere and never checked."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -36,7 +36,8 @@ def prepare(problem: Problem) -> Estimator:
     base, logs = problem.plant, problem.logs
     insist_on_sync(base, 'The method "residual"', ', or use the method "beta-dice"')
     fit = _by_counts if isinstance(base.layout.observation_space, Discrete) else _by_network
-    plant = _ResidualPlant(base, fit(base, logs, stream(problem.seed, "residual")))
+    correction = problem.for_logs.once("residual", lambda: fit(base, logs, stream(problem.seed, "residual")))
+    plant = _ResidualPlant(base, correction)
 
     def estimate(actor: Actor, simulated: Rollouts) -> Finding:
         rng = stream(problem.seed, "residual rollouts")

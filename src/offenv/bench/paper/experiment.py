@@ -2,25 +2,17 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from offenv.bench.task import Task
 from offenv.core.episodes import Logs
-
-
-@dataclass(frozen=True)
-class Setting:
-    gap: float
-    delta: float  # the noise of the controller that logs
-    episodes: int
 
 
 @dataclass(frozen=True, eq=False)
 class Experiment:
     title: str
     tasks: Callable[[float, float], Mapping[str, Task]]  # from a gap and a delta to a task for each target
-    gap: float  # these two are Table 1's
-    delta: float
+    gap: float  # this and `delta` are Table 1's
+    delta: float  # the noise of the controller that logs
     swept_target: str
     deltas: tuple[float, ...] = ()
     gaps: tuple[float, ...] = ()
@@ -28,7 +20,6 @@ class Experiment:
     gap_label: str = ""
     truth_episodes: int = 10_000
     counts_steps: bool = False  # its episodes end early, so it logs as many steps as whole ones would have
-    other_simulator: Callable[[str], Any] | None = None  # Gazebo, for a target
 
     def logs(self, task: Task, episodes: int, seed: int) -> Logs:
         if not self.counts_steps:

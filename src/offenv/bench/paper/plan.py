@@ -1,0 +1,56 @@
+"""Which cells make Table 1 and the figures."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from offenv.bench.cells import Cell
+from offenv.bench.paper import cartpole, halfcheetah, reacher, taxi
+from offenv.bench.paper.kinova import experiment as kinova
+from offenv.estimators.names import NAMES
+
+FIVE = ("taxi", "cartpole", "reacher", "halfcheetah", "kinova")
+EXPERIMENTS = {
+    "taxi": taxi.EXPERIMENT,
+    "cartpole": cartpole.EXPERIMENT,
+    "reacher": reacher.EXPERIMENT,
+    "halfcheetah": halfcheetah.EXPERIMENT,
+    "kinova": kinova.EXPERIMENT,
+    "kinova-gazebo": kinova.IN_GAZEBO,
+}
+STANDARD, FEW = 200, 10  # episodes
+
+# `grounded` is what `auto` picks here. The last row is the paper's own recipe.
+METHODS = (
+    *(name for name in NAMES if name != "grounded"),
+    "beta-gradientdice+simulator",
+    "beta-gradientdice+tanh+simulator",
+)
+SWEPT_METHODS = ("auto", "beta-dice", "gradientdice", "simulator")
+_SWEPT_EPISODES = (FEW, 40, STANDARD)
+_SWEPT_SEEDS = 3
+
+
+def table_cells(name: str, methods: Sequence[str], sizes: Sequence[int], seeds: int | None) -> list[Cell]:
+    experiment = EXPERIMENTS[name]
+    return [
+        Cell(name, method, episodes, repeat, experiment.gap, experiment.delta, target)
+        for episodes in sizes
+        for method in methods
+        for repeat in range(seeds or (5 if method in ("auto", "beta-dice") else 2))
+        for target in experiment.tasks(experiment.gap, experiment.delta)
+    ]
+
+
+def sweep_cells(name: str, methods: Sequence[str], episodes: int, seeds: int | None) -> dict[str, list[Cell]]:
+    """By the field that varies."""
+    experiment = EXPERIMENTS[name]
+    usual = [
+        Cell(name, method, episodes, repeat, experiment.gap, experiment.delta, experiment.swept_target)
+        for method in methods
+        for repeat in range(seeds or _SWEPT_SEEDS)
+    ]
+    sweeps = {"delta": experiment.deltas, "gap": experiment.gaps, "episodes": _SWEPT_EPISODES}
+    return {
+        field: [replace(cell, **{field: value}) for value in values for cell in usual]
+        for field, values in sweeps.items()
+    }

@@ -1,0 +1,67 @@
+"""`offenv bench` for the paper's tasks."""
+
+from pathlib import Path
+
+import numpy as np
+
+from offenv.bench.cells import FORMAT_VERSION, Measured, Store, make_folder, options_of
+from offenv.bench.paper import figures, tables
+from offenv.bench.paper.measuring import measure_cells
+from offenv.bench.paper.plan import (
+    EXPERIMENTS,
+    FEW,
+    FIVE,
+    METHODS,
+    STANDARD,
+    SWEPT_METHODS,
+    sweep_cells,
+    table_cells,
+)
+from offenv.bench.summary import Outcome
+from offenv.simulators.open import open_simulator
+
+
+def run_paper(
+    name: str,
+    methods: list[str] | None,
+    episodes: int | None,
+    seeds: int | None,
+    results: Path | None,
+    pictures: Path | None,
+) -> Outcome:
+    tasks, sizes = FIVE if name == "all" else (name,), (episodes,) if episodes else (STANDARD, FEW)
+    for task in tasks:  # a wrong name or a missing extra should not wait for hours to be found
+        experiment = EXPERIMENTS[task]
+        sample = experiment.tasks(experiment.gap, experiment.delta)[experiment.swept_target]
+        for method in methods or ():
+            options_of(method, sample.gamma)
+        open_simulator(sample.simulator)
+    if pictures is not None:
+        figures.insist_on_matplotlib()
+        make_folder(pictures)
+
+    store, table = Store(results), []
+    swept: dict[str, dict[str, list[Measured]]] = {}
+    for task in tasks:
+        cells = table_cells(task, methods or METHODS, sizes, seeds)
+        sweeps = sweep_cells(task, methods or SWEPT_METHODS, sizes[0], seeds) if pictures else {}
+        measured = measure_cells(
+            EXPERIMENTS[task], [*cells, *(c for each in sweeps.values() for c in each)], store
+        )
+        table += [measured[cell] for cell in cells]
+        for field, each in sweeps.items():
+            if each:
+                swept.setdefault(field, {})[task] = [measured[cell] for cell in each]
+
+    rows = tables.entries(table)
+    drawn = [f"Drew {figures.draw(field, runs, pictures)}" for field, runs in swept.items() if pictures]
+    headline = {
+        method: float(
+            np.mean([r["log10_mse"] for r in rows if (r["method"], r["episodes"]) == (method, sizes[0])])
+        )
+        for method in methods or METHODS
+    }
+    text = "\n".join([tables.as_text(rows), "", f"The cells are saved in {store.folder}", *drawn])
+    return Outcome(
+        text, {"format_version": FORMAT_VERSION, "task": name, "log10_mse": headline, "rows": rows}
+    )

@@ -1,0 +1,1 @@
+"""Gazebo, stepped in lock-step in a process of its own."""
