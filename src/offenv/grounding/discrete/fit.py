@@ -15,6 +15,8 @@ from offenv.learning.folds import Split, t_statistic
 
 _DRAWS = 8
 _DELAYS = (1, 2, 3)
+_UNEXPLAINED = 0.02  # the probability of any step, under a cause that is not known
+_LEAST_GAIN = 8.0  # in log likelihood, for a delay
 
 
 def fit_discrete(
@@ -35,7 +37,10 @@ def fit_discrete(
             return keys, simulated.at(keys)
 
         earlier = [chance_under(logs.action[rows - np.minimum(logs.time[rows], steps)]) for steps in _DELAYS]
-        logged, delay, late = _undo_delay(chance_under(logs.action[rows]), earlier, split, rng)
+        first = cell[rows] // cells.actions * cells.actions
+        slipped = sum(simulated.at(cells.key(first + kind, outcome)) for kind in range(cells.actions))
+        prompt = chance_under(logs.action[rows])
+        logged, delay, late = _undo_delay(prompt, earlier, np.divide(slipped, cells.actions), split, rng)
 
     moves = fit_moves(simulated, cells, logged, split)
     guesses = simulated_rewards(simulated, cells, moves)
@@ -63,18 +68,33 @@ def fit_discrete(
 
 
 def _undo_delay(
-    prompt: tuple[Array, Array], delayed: list[tuple[Array, Array]], split: Split, rng: np.random.Generator
+    prompt: tuple[Array, Array],
+    delayed: list[tuple[Array, Array]],
+    slipped: Array,
+    split: Split,
+    rng: np.random.Generator,
 ) -> tuple[Array, int, float]:
     """Each step's key under the action that was probably applied, the delay, and how often it strikes.
 
-    The arguments pair each step's key with its probability in the simulator.
+    `prompt` and `delayed` pair each step's key with its probability in the simulator. `slipped` is its
+    probability under a random action, which explains some steps by an earlier action too, by chance.
     """
     ranked = sorted(range(len(delayed)), key=lambda index: -delayed[index][1].sum())
     (keys, now), (late_keys, before), runner_up = prompt, delayed[ranked[0]], delayed[ranked[1]][1]
-    shares = np.linspace(0, 1, 51)
-    late = float(max(shares, key=lambda share: np.log(0.02 + now + share * (before - now)).sum()))
-    # A random slip also explains some steps by an earlier action, but by one as well as by another.
-    if not late or t_statistic(split.totals(before - runner_up)) < 4:
+    causes = np.array([now, slipped, np.full(len(now), _UNEXPLAINED), before])
+    shares, without = _mixture(causes), _mixture(causes[:-1])
+    gain = np.log(shares @ causes) - np.log(without @ causes[:-1])
+    # Other effects can pass for a delay as well, but for one as easily as for another.
+    if gain.sum() < _LEAST_GAIN or t_statistic(split.totals(before - runner_up)) < 4:
         return keys, 0, 0.0
+    late = float(shares[-1] / (shares[0] + shares[-1]))
     was_late = rng.random(len(now)) * (1e-9 + now + late * (before - now)) < late * (1e-9 + before)
     return np.where(was_late, late_keys, keys), _DELAYS[ranked[0]], late
+
+
+def _mixture(causes: Array) -> Array:
+    """The likeliest shares of the causes, `(causes, steps)` probabilities, by expectation-maximisation."""
+    shares = np.full(len(causes), 1 / len(causes))
+    for _ in range(100):
+        shares *= causes @ (1 / (shares @ causes)) / causes.shape[1]
+    return shares
