@@ -205,7 +205,8 @@ class _Fit:
             # Twins scatter less about their own mean than about the true one.
             noise = own * np.sqrt(self.repeats / max(self.repeats - 1, 1) / model.averaged)
             if model.noise is not None:
-                noise += model.noise.scaled(self._rng.integers(len(kept), size=len(kept)), self.circumstances)
+                size = model.noise.spread(self.circumstances)
+                noise += model.noise.scaled(self._rng.integers(len(kept), size=len(kept)), size)
             measured = model.chart.move(layout, self._real, fresh * noise - surprise - left.mean(axis=0))
             if model.ending is None or reward is None:
                 draws.append((measured,))

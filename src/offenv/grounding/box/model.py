@@ -14,7 +14,7 @@ from offenv.grounding.box.chart import Chart
 from offenv.grounding.box.ending import Ending
 from offenv.grounding.box.features import Features, place
 from offenv.grounding.box.history import History
-from offenv.grounding.box.noise import Blocks, Noise
+from offenv.grounding.box.noise import Blocks, Noise, roughen
 from offenv.grounding.box.residual import Residual
 from offenv.grounding.box.wiring import Wiring
 from offenv.grounding.corrected import CorrectedPlant
@@ -62,7 +62,8 @@ class _Copies:
     drive: Drive
     history: History
     ended: Array  # by the base simulator's own account
-    noise_rows: Array | None = None
+    noise_rows: Array
+    roughness: Array
     unsynced: bool = False  # the sync waits for the next step, so that it is never done twice in a row
 
 
@@ -92,7 +93,8 @@ class BoxPlant(CorrectedPlant):
         base, observation = self.base.reset(n * model.averaged, rng)
         first = observation[:: model.averaged]
         drive, history = Drive(model.wiring.actuator, layout.action_space), model.features.history(layout, n)
-        copies = _Copies(base, self.deal_members(n, rng), first, first, drive, history, np.zeros(n, bool))
+        members, ended = self.deal_members(n, rng), np.zeros(n, bool)
+        copies = _Copies(base, members, first, first, drive, history, ended, np.full(n, -1), np.zeros(n))
         copies.unsynced = model.averaged > 1
         return copies, first.copy()
 
@@ -114,9 +116,6 @@ class BoxPlant(CorrectedPlant):
         reward[lost] = 0
         step = model.chart.offset(layout, twin, state.settled)
         past, activity = model.features.recall(state.history, layout, action, step)
-        if self._blocks is not None:
-            kinds = action_kinds(layout, applied)
-            state.noise_rows = self._blocks.advance(state.noise_rows, state.members, kinds, rng)
 
         measured, settled = twin, twin.copy()
         live = np.flatnonzero(active & ~lost)
@@ -155,9 +154,12 @@ class BoxPlant(CorrectedPlant):
         where = place(layout, start, applied)
         if model.dynamics is not None:
             offset = offset + model.dynamics.predict(inputs, members, model.support, where)
-        if model.noise is not None and state.noise_rows is not None:
-            noise = model.noise.scaled(state.noise_rows[live], np.hstack([inputs.present, activity]))
-            offset = offset + noise * model.support.broadly(where)[:, None]
+        if model.noise is not None and self._blocks is not None:
+            size, rows = model.noise.spread(np.hstack([inputs.present, activity])), state.noise_rows[live]
+            state.roughness[live] = roughness = roughen(state.roughness[live], size, rows < 0)
+            rows = self._blocks.advance(rows, members, action_kinds(layout, applied), roughness, rng)
+            state.noise_rows[live] = rows
+            offset = offset + model.noise.scaled(rows, size) * model.support.broadly(where)[:, None]
         measured = chart.rounded(chart.move(layout, twin, offset), rng) if model.moves else twin
         settled = chart.settle(layout, twin, measured, np.array(model.wiring.trust)) if model.moves else twin
         if model.ending is None:

@@ -6,11 +6,17 @@ import numpy as np
 
 from offenv.core.arrays import Array
 from offenv.grounding.box.residual_fit import Rows
+from offenv.learning.scaling import Scaling
 from offenv.learning.spread import Spread
 from offenv.learning.whitening import autocorrelation
 
 _LAGS = 30
 _LONGEST_BLOCK = 1000.0
+_ROUGHENING = 0.2  # the rate of the running mean
+_WORTH_MATCHING = 0.5  # the range of roughness over the logs
+# As shares of the logged rows, ranked by roughness: where a block may begin, and how far it may stray.
+_NEIGHBOURHOOD, _LARGEST_MISMATCH = 0.2, 0.2
+_DRAWS = 8
 _MOST_AVERAGED = 16
 _CLEAR = 4.0  # standard errors by which the real noise must differ from a random simulator's
 
@@ -24,6 +30,7 @@ class Noise:
     block: float  # mean length
     spread: Spread
     limit: Array
+    roughness: Array  # (rows,)
 
     @classmethod
     def fit(
@@ -43,36 +50,74 @@ class Noise:
         halves = rows.split.halves[:, rows.split.unit] > 1
         halves |= ~halves.any(axis=1, keepdims=True)
         block = max(shortest, *(_block_length(column, rows.position) for column in samples.T))
-        return cls(
-            samples.astype(np.float32), following, halves, actions, block, spread, np.abs(left).max(axis=0)
-        )
+        limit, roughness = np.abs(left).max(axis=0), _roughness_along(size, rows.position)
+        return cls(samples.astype(np.float32), following, halves, actions, block, spread, limit, roughness)
 
-    def scaled(self, rows: Array, circumstances: Array) -> Array:
-        return np.clip(self.samples[rows] * self.spread(circumstances), -self.limit, self.limit)
+    def scaled(self, rows: Array, size: Array) -> Array:
+        """`size` is from `spread`."""
+        return np.clip(self.samples[rows] * size, -self.limit, self.limit)
 
 
 class Blocks:
-    """Picks the logged rows whose noise each copy gets next."""
+    """Picks the logged rows whose noise each copy gets next.
+
+    Errors in calm and in violent motion differ in their rhythm as well as their size. So a block comes from
+    where the logs were about as rough as the copy is, and gives way to another if the two drift apart.
+    """
 
     def __init__(self, noise: Noise) -> None:
         self._noise = noise
         # White noise is matched by action: if one is sometimes lost, the sign depends on which it was.
         self._kinds = int(noise.actions.max()) + 1 if noise.block == 1 else 1
+        self._matched = noise.block > 1 and np.ptp(noise.roughness) > _WORTH_MATCHING
+        self._ordered = np.sort(noise.roughness)
+        self._ranks = self._rank(noise.roughness)
+        self._units = Scaling.of(noise.samples).spread
         member, row = np.nonzero(noise.halves)
         key = member * self._kinds + noise.actions[row] % self._kinds
-        self._pool = row[np.argsort(key, kind="stable")]
+        self._pool = row[np.lexsort((self._ranks[row], key))]
         self._edges = np.append(0, np.cumsum(np.bincount(key, minlength=len(noise.halves) * self._kinds)))
 
-    def advance(self, rows: Array | None, members: Array, actions: Array, rng: np.random.Generator) -> Array:
+    def advance(
+        self, rows: Array, members: Array, actions: Array, roughness: Array, rng: np.random.Generator
+    ) -> Array:
+        """`rows` are the last ones, or -1 at the start."""
         key = members * self._kinds + np.minimum(actions, self._kinds - 1)
         first, end = self._edges[key], self._edges[key + 1]
         unseen = first == end
         first = np.where(unseen, self._edges[members * self._kinds], first)
         end = np.where(unseen, self._edges[(members + 1) * self._kinds], end)
-        fresh = self._pool[rng.integers(first, end)]
-        if rows is None:
-            return fresh
-        return np.where(rng.random(len(rows)) * self._noise.block < 1, fresh, self._noise.following[rows])
+        following = self._noise.following[rows]
+        if self._matched:
+            rank = self._rank(roughness)
+            lowest = np.clip(rank - _NEIGHBOURHOOD / 2, 0, 1 - _NEIGHBOURHOOD)
+            first, width = first + (lowest * (end - first)).astype(int), _NEIGHBOURHOOD * (end - first)
+            end = first + np.maximum(width.astype(int), 1)
+            apart = np.flatnonzero(np.abs(self._ranks[following] - rank) > _LARGEST_MISMATCH)
+            following[apart] = self._most_like(following[apart], first[apart], end[apart], rng)
+        anew = (rows < 0) | (rng.random(len(rows)) * self._noise.block < 1)
+        return np.where(anew, self._pool[rng.integers(first, end)], following)
+
+    def _rank(self, roughness: Array) -> Array:
+        return np.searchsorted(self._ordered, roughness) / len(self._ordered)
+
+    def _most_like(self, rows: Array, first: Array, end: Array, rng: np.random.Generator) -> Array:
+        """The nearest in value of a few draws, so that a lasting disturbance carries on across the change."""
+        drawn, samples = self._pool[rng.integers(first, end, (_DRAWS, len(rows)))], self._noise.samples
+        distance = np.sum(((samples[drawn] - samples[rows]) / self._units) ** 2, axis=-1)
+        return drawn[distance.argmin(axis=0), np.arange(len(rows))]
+
+
+def roughen(before: Array, size: Array, beginning: Array) -> Array:
+    """Roughness: a running mean of the logarithm of the errors' expected size."""
+    return before + np.where(beginning, 1, _ROUGHENING) * (np.log(size).mean(axis=1) - before)
+
+
+def _roughness_along(size: Array, position: Array) -> Array:
+    roughness, order = np.zeros(len(size)), np.argsort(position, kind="stable")
+    for rows in np.split(order, np.cumsum(np.bincount(position))[:-1]):
+        roughness[rows] = roughen(roughness[rows - 1], size[rows], position[rows] == 0)
+    return roughness
 
 
 def _block_length(series: Array, position: Array) -> float:
