@@ -54,9 +54,9 @@ class Networks:
         )
 
     def features(self, member: int, inputs: Array) -> Array:
-        """What one member's last layer sees, with a constant first."""
+        """What one member's last layer sees."""
         weights, biases = [w[member] for w in self.weights], [b[member] for b in self.biases]
-        return np.column_stack([np.ones(len(inputs), np.float32), _hidden(weights, biases, inputs, np.tanh)])
+        return _hidden(weights, biases, inputs, np.tanh)
 
     def predict_mean(self, inputs: Array) -> Array:
         return np.mean([self.predict(member, inputs) for member in range(len(self))], axis=0)

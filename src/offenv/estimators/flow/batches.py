@@ -7,9 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from offenv.core.arrays import Array
+from offenv.estimators.beta_dice.features import clocks
 from offenv.estimators.flow.bases import network_inputs
 from offenv.estimators.flow.design import Design
-from offenv.estimators.flow.steps import Steps
+from offenv.estimators.flow.steps import Points, Steps
 from offenv.learning.game import STEPS_A_ROUND
 from offenv.learning.network import Networks, forward
 
@@ -63,8 +64,17 @@ class Batches:
         )
         return Batch(*(column.astype(np.float32, copy=False) for column in batch))
 
-    def last_layer(self, networks: Networks, restart: int) -> Design:
-        return Design.of(self._steps, lambda points: networks.features(restart, self.inputs(points)))
+    def last_layer(self, restart: int, *networks: Networks) -> Design:
+        """All that the networks' last layers see, with their inputs and functions of time beside it."""
+        table = clocks(self._steps.objective)
+
+        def basis(points: Points) -> Array:
+            inputs = self.inputs(points)
+            return np.column_stack(
+                [table[points.time], inputs, *(n.features(restart, inputs) for n in networks)]
+            )
+
+        return Design.of(self._steps, basis)
 
 
 def outputs(network: tuple[Any, Any], *inputs: Any) -> list[jax.Array]:

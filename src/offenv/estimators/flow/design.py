@@ -17,7 +17,7 @@ Matrix = Any  # a NumPy array, or a SciPy sparse array
 Basis = Callable[[Points], Matrix]
 
 _THINNEST = 1e-6  # of the largest direction's variance; less is rounding in single precision
-_RIDGE = 10.0  # in effective rows
+_RIDGE = 100.0  # in effective rows
 _REFINEMENTS = 2
 
 
@@ -50,7 +50,7 @@ class Design:
     @property
     def ridge(self) -> float:
         """Flow balances to within 1 / mass of itself, so only a ridge far below its square leaves it be."""
-        return min(_RIDGE / self.steps.effective_rows, 0.1) / self.steps.mass**2
+        return min(_RIDGE / self.steps.effective_rows, 1.0) / self.steps.mass**2
 
     @cached_property
     def flow(self) -> Matrix:

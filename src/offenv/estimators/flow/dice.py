@@ -27,8 +27,7 @@ _RATE = 2e-3
 
 @dataclass(frozen=True, eq=False)
 class Restart:
-    of_w: Design
-    of_q: Design
+    design: Design
     saddle: Saddle
 
 
@@ -43,10 +42,12 @@ def prepare(name: str, lifted: bool, problem: Problem) -> Estimator:
         else:
             weights = first.saddle.weights
             values = [
-                weighted_value(each.of_w, each.saddle.weights, each.saddle.simulated_weights, problem.readout)
+                weighted_value(
+                    each.design, each.saddle.weights, each.saddle.simulated_weights, problem.readout
+                )
                 for each in restarts
             ]
-        return conclude(values, first.of_q, weights, actor, rollouts, converged=converged)
+        return conclude(values, first.design, weights, actor, rollouts, converged=converged)
 
     return estimate
 
@@ -59,7 +60,7 @@ def solve_dice(problem: Problem, steps: Steps, name: str) -> list[Restart]:
         if not steps.tabular:
             return _with_networks(preset, steps, readout, stream(problem.seed, "dice"))
         table, blank = fixed_design(problem, steps), np.zeros(len(steps.share))
-        return [Restart(table, table, settle(preset, table, table, (blank, blank), readout))]
+        return [Restart(table, settle(preset, table, (blank, blank), readout))]
 
     return problem.for_policy.once((steps, name, readout), solve)
 
@@ -85,9 +86,9 @@ def _with_networks(preset: Preset, steps: Steps, readout: str, rng: np.random.Ge
     unit = batches.reward_size if preset.reward_weight else 1.0
     restarts = []
     for index in range(RESTARTS):
-        of_w, of_q = batches.last_layer(w, index), batches.last_layer(q, index)
+        design = batches.last_layer(index, w, q)
         reached = unit * w.predict(index, now)[:, 0], unit * q_size * q.predict(index, now)[:, 0]
-        restarts.append(Restart(of_w, of_q, settle(preset, of_w, of_q, reached, readout)))
+        restarts.append(Restart(design, settle(preset, design, reached, readout)))
     return restarts
 
 

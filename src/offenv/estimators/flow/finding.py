@@ -50,12 +50,13 @@ def conclude(
     rewards = np.concatenate([steps.reward, steps.simulated_reward])
     ends = np.outer([rewards.min(), rewards.max()], [1, steps.objective.mass])
     size = max(abs(value), float(np.abs(rollouts.returns).mean()))
-    # Every episode must end in the absorbing state or be discounted away, and a feature must be there to see it.
+    # Every episode must reach the absorbing state or be discounted away.
     leak = max(abs(omega @ (1 - steps.carry) - 1), _unseen_flow(design, omega))
     failure = None
     if not (math.isfinite(error) and ends.min() - 0.05 * size <= value <= ends.max() + 0.05 * size):
-        failure = "it gave a return that no rewards add up to, so the simulator's value is shown"
-        value, error = rollouts.value, float(np.ptp(ends)) / 2
+        failure = f"it gave {value:.4g}, which no rewards add up to"
+        value = float(np.clip(np.nan_to_num(value, nan=ends.mean()), ends.min(), ends.max()))
+        error = float(np.ptp(ends)) / 2
     elif not converged:
         failure = "its last steps were still moving"
     elif leak > _LARGEST_LEAK:

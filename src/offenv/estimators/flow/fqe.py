@@ -52,7 +52,7 @@ def prepare(problem: Problem) -> Estimator:
             unit * batches.reward_size * float(q.predict(index, starts).mean()) for index in range(RESTARTS)
         ]
         converged = wanted <= 3 * _MOST_STEPS
-        return conclude(values, batches.last_layer(q, 0), None, actor, rollouts, converged=converged)
+        return conclude(values, batches.last_layer(0, q), None, actor, rollouts, converged=converged)
 
     return estimate
 

@@ -18,6 +18,7 @@ class Actuator:
     lag: float = 0.0  # the share of its last output that a first-order lag keeps
     gain: float = 1.0
     primed: bool = False  # begins as if the first command had always been held, rather than at rest
+    overdrives: bool = False  # the gain carries on past the simulator's limits
 
     @property
     def direct(self) -> bool:
@@ -38,7 +39,10 @@ class Actuator:
                 blended = (1 - fraction) * output + fraction * padded[:length]
                 output = self.gain * lfilter([1 - self.lag], [1, -self.lag], blended, 0, self.lag * before)[0]
             applied[first : first + length] = output
-        return clip_to(space, applied)
+        return self.limited(applied, space)
+
+    def limited(self, applied: Array, space: Space) -> Array:
+        return applied if self.overdrives else clip_to(space, applied)
 
     def initial(self, first_command: Array, space: Space) -> Array:
         if self.primed:
@@ -50,7 +54,7 @@ class Actuator:
         phrases = [
             (self.delay > 0, f"a {self.delay:.2g}-step delay"),
             (self.lag > 0, f"a {-1 / math.log(self.lag or 0.5):.2g}-step actuator lag"),
-            (self.gain != 1, f"an action gain of {self.gain:.2g}"),
+            (self.gain != 1, f"an action gain of {self.gain:.2g}" + " past its limits" * self.overdrives),
         ]
         return [phrase for present, phrase in phrases if present]
 
@@ -76,4 +80,4 @@ class Drive:
         fraction = actuator.delay % 1
         blended = (1 - fraction) * self._queue[1] + fraction * self._queue[0]
         self._output = actuator.lag * self._output + (1 - actuator.lag) * blended
-        return clip_to(self._space, actuator.gain * self._output)
+        return actuator.limited(actuator.gain * self._output, self._space)

@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from offenv.core.arrays import Array
-from offenv.core.layout import Layout
+from offenv.core.layout import Layout, clip_to
 from offenv.core.transitions import Transitions
 from offenv.grounding.box.history import History
 from offenv.learning.scaling import Scaling
@@ -35,6 +35,7 @@ class Features:
     scale: Array  # of each observation column
     usual_step: Array  # the size of the twin's step, by column
     stiction: Array  # by column, the most that dry friction seems to take off in one step
+    overdriven: bool
     sees_twin: bool  # false for a random simulator, whose twin would leak its own noise
 
     def history(self, layout: Layout, n: int) -> History:
@@ -65,8 +66,9 @@ class Features:
     def of_step(self, layout: Layout, start: Array, applied: Array, step: Array, past: Array) -> Inputs:
         """`step` is the twin's, from `start`."""
         scaled, step = (start / self.scale).astype(np.float32), (step / self.scale).astype(np.float32)
-        action = layout.encode_action(applied)
+        action = layout.encode_action(clip_to(layout.action_space, applied))
         present = [layout.encode_observation(start), action, *([step] if self.sees_twin else [])]
+        present += [applied - action, np.abs(applied - action)] if self.overdriven else []
         shapes = [action * np.abs(action)]
         if len(self.scale) <= _WIDEST_WITH_EXTRAS:
             # Drag and dry friction, before and after the step.
@@ -92,6 +94,8 @@ class Features:
         for corrected, simulated in pairs:
             own, other = corrected / self.scale, simulated / self.scale
             changes += [own - other, own**2 - other**2, np.abs(own) - np.abs(other)]
+            if len(self.scale) <= _WIDEST_WITH_EXTRAS:
+                changes += [_lengths(corrected, axes) - _lengths(simulated, axes) for axes in (2, 3)]
             if len(self.scale) <= _WIDEST_WITH_PRODUCTS:
                 first, second = np.triu_indices(len(self.scale), 1)
                 changes.append(own[:, first] * own[:, second] - other[:, first] * other[:, second])
@@ -116,6 +120,12 @@ def fit_stiction(twin: Array, error: Array, plain: Array, scale: Array) -> Array
 def place(layout: Layout, start: Array, applied: Array) -> Array:
     """Where a step is, for judging whether the logs have been there. Goals and clocks do not count."""
     return layout.encode(layout.without_exogenous(start), applied)
+
+
+def _lengths(observation: Array, axes: int) -> Array:
+    """Of each run of neighbouring columns. A network rounds off a distance's point, where good policies sit."""
+    runs = max(observation.shape[1] - axes + 1, 0)
+    return np.sqrt(sum(observation[:, axis : axis + runs] ** 2 for axis in range(axes)))
 
 
 def _squares_commands(layout: Layout) -> bool:

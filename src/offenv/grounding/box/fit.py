@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from offenv.core.arrays import Array
+from offenv.core.layout import clip_to
 from offenv.core.protocols import Plant
 from offenv.core.transitions import Transitions
 from offenv.grounding.box.ending import Ending, Endings, Limits, fit_ending
@@ -36,7 +37,8 @@ def fit_box(plant: Plant, logs: Transitions, rng: np.random.Generator) -> tuple[
     ] = 0
     share, averaged = np.ones(left.shape[1]), 1
     if fit.own_variance.any():
-        share, averaged = match_variance(left, fit.own_variance, fit.repeats, fit.rows, plant.max_batch)
+        most = fit.survey.wiring.driving(plant, fit.survey.chart).max_batch
+        share, averaged = match_variance(left, fit.own_variance, fit.repeats, fit.rows, most)
     # A filter's errors cancel over its memory, too faintly to be seen lag by lag.
     shortest = 4 / min(fit.survey.wiring.trust) if fit.survey.wiring.filters else 1.0
     noise = Noise.fit(
@@ -65,8 +67,8 @@ class _Fit:
     """The logged steps that have twins, lined up with everything the parts of the model learn from."""
 
     def __init__(self, plant: Plant, logs: Transitions, rng: np.random.Generator) -> None:
-        self._plant, self._logs, self._rng = plant, logs, rng
         self.survey = survey(plant, logs, rng)
+        self._plant, self._logs, self._rng = plant, logs, rng
         layout, chart, twins, kept = plant.layout, self.survey.chart, self.survey.twins, self.survey.rows
         self.repeats = len(twins.reward)
         self._twins, self._start = (
@@ -103,7 +105,13 @@ class _Fit:
 
         scale = Scaling.of(logs.observation).spread
         stiction = fit_stiction(self._twins[0], self.error, self.rows.place, scale)
-        self.features = Features(scale, Scaling.of(step[kept]).spread, stiction, sees_twin=True)
+        self.features = Features(
+            scale,
+            Scaling.of(step[kept]).spread,
+            stiction,
+            self.survey.wiring.actuator.overdrives,
+            sees_twin=True,
+        )
         self.inputs, self.circumstances = inputs_for(self.features)
         if self._noise_would_leak():
             self.features = replace(self.features, sees_twin=False)
@@ -135,7 +143,10 @@ class _Fit:
         reached, terminated = self._settled(self._twins[0], self._real), logs.terminated[kept]
         imminent = np.zeros(len(kept), bool)
         imminent[terminated] = ends_next(
-            self._plant, reached[terminated], self.applied[terminated], self._rng
+            self._plant,
+            reached[terminated],
+            clip_to(self._plant.layout.action_space, self.applied[terminated]),
+            self._rng,
         )
         ends = logs.terminated[logs.first_rows + logs.lengths - 1]
         steps_left = (np.where(ends, logs.lengths, np.inf)[logs.episode] - 1 - logs.time)[kept]

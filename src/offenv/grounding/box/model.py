@@ -35,7 +35,8 @@ class BoxModel:
 
     @property
     def moves(self) -> bool:
-        return self.dynamics is not None or self.noise is not None or self.averaged > 1
+        corrects = self.dynamics is not None or self.noise is not None
+        return corrects or self.averaged > 1 or self.wiring.actuator.overdrives
 
     def describe(self) -> list[str]:
         """The corrections that held-out logs approved; empty if the simulator is left as it is."""
@@ -84,7 +85,9 @@ class _Twin(NamedTuple):
 class BoxPlant(CorrectedPlant):
     def __init__(self, base: Plant, model: BoxModel) -> None:
         network = model.dynamics is not None and model.dynamics.network is not None
-        super().__init__(base, own_cost=1.0 + 2.0 * network, copies=model.averaged)
+        super().__init__(
+            model.wiring.driving(base, model.chart), own_cost=1.0 + 2.0 * network, copies=model.averaged
+        )
         self._model = model
         self._blocks = None if model.noise is None else Blocks(model.noise)
 
@@ -95,7 +98,7 @@ class BoxPlant(CorrectedPlant):
         drive, history = Drive(model.wiring.actuator, layout.action_space), model.features.history(layout, n)
         members, ended = self.deal_members(n, rng), np.zeros(n, bool)
         copies = _Copies(base, members, first, first, drive, history, ended, np.full(n, -1), np.zeros(n))
-        copies.unsynced = model.averaged > 1
+        copies.unsynced = model.averaged > 1 or model.wiring.actuator.overdrives
         return copies, first.copy()
 
     def sync(self, state: _Copies, observation: Array) -> _Copies:

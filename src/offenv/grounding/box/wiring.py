@@ -7,10 +7,12 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from offenv.core.arrays import Array
+from offenv.core.layout import clip_to
 from offenv.core.protocols import Plant
 from offenv.core.transitions import Transitions
 from offenv.grounding.box.actuator import Actuator
 from offenv.grounding.box.chart import Chart
+from offenv.grounding.box.overdrive import Overdriven
 from offenv.learning.folds import Split, t_statistic
 from offenv.learning.scaling import Scaling
 from offenv.learning.sparse import least_squares
@@ -20,6 +22,7 @@ _DELAYS = (1, 2, 3, 4, 6, 9)
 _LAGS = (0.3, 0.6, 0.8, 0.9)
 _GAINS = (0.5, 0.75, 1.3)
 _TRUSTS = (0.5, 0.2, 0.07, 0.02)
+_OFTEN_LIMITED = 0.01
 _ROUNDS = 5
 _BUDGET = 100_000  # of step cost, for one candidate
 _MOST_ROWS, _FEWEST_ROWS, _LONGEST = 8000, 800, 400
@@ -36,10 +39,15 @@ class Wiring:
     def filters(self) -> bool:
         return min(self.trust) < 1
 
+    def driving(self, plant: Plant, chart: Chart) -> Plant:
+        """The simulator that takes this actuator's output."""
+        return Overdriven(plant, chart) if self.actuator.overdrives else plant
+
 
 def replay_wired(
     plant: Plant, logs: Transitions, chart: Chart, wirings: Sequence[Wiring], rng: np.random.Generator
 ) -> Replay:
+    """The wirings must agree on whether they overdrive."""
     layout = plant.layout
     applied = {
         actuator: actuator.applied_along(logs, layout.action_space) for actuator in _actuators(wirings)
@@ -50,7 +58,8 @@ def replay_wired(
         # Early on there are few measurements to average, so each counts for more.
         return chart.settle(layout, twin, logged, np.maximum(trust[variant], 1 / (time + 1)))
 
-    return replay(plant, logs, np.stack([applied[wiring.actuator] for wiring in wirings]), rng, settle)
+    actions = np.stack([applied[wiring.actuator] for wiring in wirings])
+    return replay(wirings[0].driving(plant, chart), logs, actions, rng, settle)
 
 
 def _actuators(wirings: Sequence[Wiring]) -> set[Actuator]:
@@ -72,10 +81,15 @@ def choose_wiring(
     pending: list[Wiring] = []
     for index in range(_ROUNDS):
         candidates = list(dict.fromkeys([chosen, *_neighbours(chosen, continuous, noisy, index), *pending]))
-        twins = replay_wired(plant, logs, chart, candidates, rng)
-        errors = np.array(
-            [_errors(plant, logs, chart, twins, *pair, split) for pair in enumerate(candidates)]
-        )
+        candidates += [other for each in candidates for other in _overdriven(each, chosen, plant, logs)]
+        found = {}
+        for overdrives in {candidate.actuator.overdrives for candidate in candidates}:
+            alike = [candidate for candidate in candidates if candidate.actuator.overdrives == overdrives]
+            twins = replay_wired(plant, logs, chart, alike, rng)
+            found |= {
+                each: _errors(plant, logs, chart, twins, i, each, split) for i, each in enumerate(alike)
+            }
+        errors = np.array([found[candidate] for candidate in candidates])
         losses = np.log(errors + floor) * split.totals(np.ones(len(logs)))[:, None]
         best = _held_out_choice(losses.sum(axis=2), split, len(logs))
         # A filter may help some columns and hurt others: the mix of the best for each is tried next.
@@ -115,6 +129,17 @@ def _neighbours(wiring: Wiring, continuous: bool, noisy: Array, index: int) -> I
     changes += [replace(actuator, delay=float(delay)) for delay in delays if delay >= 0]
     yield from (replace(wiring, actuator=changed) for changed in changes)
     yield from (replace(wiring, trust=tuple(np.where(noisy, trust, 1.0).tolist())) for trust in _TRUSTS)
+
+
+def _overdriven(candidate: Wiring, chosen: Wiring, plant: Plant, logs: Transitions) -> list[Wiring]:
+    """The same gain with no limit, if that is new and would often matter."""
+    actuator, space = candidate.actuator, plant.layout.action_space
+    only_gain = replace(candidate, actuator=replace(actuator, gain=chosen.actuator.gain)) == chosen
+    if actuator.overdrives or actuator.gain <= 1 or not only_gain or plant.max_batch < 2:
+        return []
+    wanted = actuator.gain * logs.action
+    often = np.mean(wanted != clip_to(space, wanted)) > _OFTEN_LIMITED
+    return [replace(candidate, actuator=replace(actuator, overdrives=True))] if often else []
 
 
 def _errors(

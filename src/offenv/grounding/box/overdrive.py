@@ -1,0 +1,40 @@
+"""A simulator made to obey actions beyond its limits, for a real actuator that is stronger than its own."""
+
+import numpy as np
+
+from offenv.core.arrays import Array
+from offenv.core.layout import clip_to
+from offenv.core.protocols import Plant, Step
+from offenv.grounding.box.chart import Chart
+from offenv.grounding.corrected import CorrectedPlant
+
+
+class Overdriven(CorrectedPlant):
+    """Each copy is a pair. One steps at the limit, and one as far within it as the action is beyond.
+
+    Their difference is added to the first, which is exact where a step is linear in the action. The pair
+    must be synced before each step.
+    """
+
+    def __init__(self, base: Plant, chart: Chart) -> None:
+        super().__init__(base, own_cost=0.0, copies=2)
+        self._chart = chart
+
+    def reset(self, n: int, rng: np.random.Generator) -> tuple[object, Array]:
+        state, observation = self.base.reset(2 * n, rng)
+        return state, observation[::2]
+
+    def sync(self, state: object, observation: Array) -> object:
+        return self.base.sync(state, observation.repeat(2, axis=0))
+
+    def step(self, state: object, action: Array, rng: np.random.Generator, active: Array) -> Step:
+        space = self.layout.action_space
+        limited = clip_to(space, action)
+        actions = np.stack([limited, clip_to(space, 2 * limited - action)], axis=1).reshape(
+            2 * len(action), -1
+        )
+        state, reached, reward, terminated = self.base.step(state, actions, rng, active.repeat(2))
+        extends = ~np.isnan(reward[1::2])
+        beyond = self._chart.offset(self.layout, reached[::2], reached[1::2]) * extends[:, None]
+        reward = reward[::2] + np.where(extends, reward[::2] - reward[1::2], 0)
+        return Step(state, self._chart.move(self.layout, reached[::2], beyond), reward, terminated[::2])
