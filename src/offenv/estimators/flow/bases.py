@@ -13,6 +13,7 @@ from offenv.estimators.beta_dice.features import clocks
 from offenv.estimators.flow.design import Basis, Design, Matrix
 from offenv.estimators.flow.steps import Points, Steps
 from offenv.estimators.problem import Problem
+from offenv.grounding.discrete.cells import find
 from offenv.learning.fourier import FourierBasis
 from offenv.learning.scaling import Scaling
 
@@ -38,7 +39,10 @@ def fixed_design(problem: Problem, steps: Steps, *, kernel: bool = False) -> Des
 
 
 def one_hot(steps: Steps) -> Basis:
-    """A feature for each logged state, action and period. What the logs lack has none."""
+    """A feature for each state, action and period.
+
+    Cells that were logged only once share one for each action, and so stand in for those that never were.
+    """
     states, actions, horizon = (
         steps.layout.observation_space,
         steps.layout.action_space,
@@ -52,18 +56,22 @@ def one_hot(steps: Steps) -> Basis:
     affordable = min(_MOST_CELLS, len(steps.share) // _ENTRIES_A_CELL) // len(np.unique(cell(steps.now)))
     periods = int(np.clip(affordable, 1, horizon or 1))
 
-    def key(points: Points) -> Array:
-        return cell(points) * periods + np.minimum(points.time * periods // (horizon or 1), periods - 1)
+    def key(kind: Array, time: Array) -> Array:
+        return kind * periods + np.minimum(time * periods // (horizon or 1), periods - 1)
 
-    names, entry = np.unique(key(steps.now), return_inverse=True)
-    names = names[np.sort(np.argsort(-np.bincount(entry, steps.share))[:_MOST_CELLS])]
+    distinct = cell(steps.now)[np.unique(steps.row, return_index=True)[1]]
+    cells, counts = np.unique(distinct, return_counts=True)
+    common = cells[np.argsort(-counts, kind="stable")[: min(np.sum(counts > 1), _MOST_CELLS)]]
+
+    def keys(points: Points) -> Array:
+        own = cell(points)
+        return key(np.where(np.isin(own, common), own, -1 - own % int(actions.n)), points.time)
+
+    names = np.unique(keys(steps.now))
 
     def basis(points: Points) -> Matrix:
-        keys = key(points)
-        column = np.minimum(np.searchsorted(names, keys), len(names) - 1)
-        return sparse.csr_array(
-            (1.0 * (names[column] == keys), (np.arange(len(keys)), column)), (len(keys), len(names))
-        )
+        column, found = find(names, keys(points))
+        return sparse.csr_array((1.0 * found, (np.arange(len(column)), column)), (len(column), len(names)))
 
     return basis
 

@@ -12,6 +12,7 @@ from offenv.grounding.box.ending import Ending, Endings, Limits, fit_ending
 from offenv.grounding.box.features import Features, Inputs, fit_stiction, place
 from offenv.grounding.box.model import BoxModel, action_kinds, reward_pairs
 from offenv.grounding.box.noise import Noise, match_variance
+from offenv.grounding.box.overdrive import own_share
 from offenv.grounding.box.probing import ends_next, wander
 from offenv.grounding.box.residual import Residual
 from offenv.grounding.box.residual_fit import EXPLAINED, Rows, fit_residual
@@ -39,6 +40,9 @@ def fit_box(plant: Plant, logs: Transitions, rng: np.random.Generator) -> tuple[
     if fit.own_variance.any():
         most = fit.survey.wiring.driving(plant, fit.survey.chart).max_batch
         share, averaged = match_variance(left, fit.own_variance, fit.repeats, fit.rows, most)
+    elif (actuator := fit.survey.wiring.actuator).overdrives:
+        applied = actuator.applied_along(logs, plant.layout.action_space)
+        share = np.sqrt(1 - own_share(plant, logs, fit.survey.chart, applied, fit.error, rng))
     # A filter's errors cancel over its memory, too faintly to be seen lag by lag.
     shortest = 4 / min(fit.survey.wiring.trust) if fit.survey.wiring.filters else 1.0
     noise = Noise.fit(

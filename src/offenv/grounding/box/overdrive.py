@@ -5,8 +5,10 @@ import numpy as np
 from offenv.core.arrays import Array
 from offenv.core.layout import clip_to
 from offenv.core.protocols import Plant, Step
+from offenv.core.transitions import Transitions
 from offenv.grounding.box.chart import Chart
 from offenv.grounding.corrected import CorrectedPlant
+from offenv.rollouts.replay import replay
 
 
 class Overdriven(CorrectedPlant):
@@ -38,3 +40,20 @@ class Overdriven(CorrectedPlant):
         beyond = self._chart.offset(self.layout, reached[::2], reached[1::2]) * extends[:, None]
         reward = reward[::2] + np.where(extends, reward[::2] - reward[1::2], 0)
         return Step(state, self._chart.move(self.layout, reached[::2], beyond), reward, terminated[::2])
+
+
+def own_share(
+    plant: Plant, logs: Transitions, chart: Chart, applied: Array, error: Array, rng: np.random.Generator
+) -> Array:
+    """The share of each column's squared `error` that overdriving brings itself, and reality does not have.
+
+    It is measured by overdriving from further within the limits, where the simulator can check the result.
+    """
+    space = plant.layout.action_space
+    limited = clip_to(space, applied)
+    twins = replay(
+        plant, logs, np.stack([clip_to(space, limited - k * (applied - limited)) for k in range(3)]), rng
+    )
+    outer, inner = chart.offset(plant.layout, twins.observation[:2], twins.observation[1:])
+    own = np.mean((outer - inner) ** 2 * twins.valid.all(axis=0)[:, None], axis=0)
+    return np.minimum(own / np.maximum(np.mean(error**2, axis=0), 1e-300), 1)

@@ -23,6 +23,7 @@ _LAGS = (0.3, 0.6, 0.8, 0.9)
 _GAINS = (0.5, 0.75, 1.3)
 _TRUSTS = (0.5, 0.2, 0.07, 0.02)
 _OFTEN_LIMITED = 0.01
+_OVERDRIVE_STRIDES = (1.08, 1.02, 1.005)
 _ROUNDS = 5
 _BUDGET = 100_000  # of step cost, for one candidate
 _MOST_ROWS, _FEWEST_ROWS, _LONGEST = 8000, 800, 400
@@ -101,7 +102,21 @@ def choose_wiring(
         pending = [replace(chosen, trust=mixed)]
         if best == 0 and (pending[0] in candidates):
             break
-    return chosen
+    return _refine_overdrive(plant, logs, chart, chosen, floor, rng) if chosen.actuator.overdrives else chosen
+
+
+def _refine_overdrive(
+    plant: Plant, logs: Transitions, chart: Chart, wiring: Wiring, floor: Array, rng: np.random.Generator
+) -> Wiring:
+    """By absolute errors. Overdriving is rough at a few steps, so squared errors favour too low a gain."""
+    for stride in _OVERDRIVE_STRIDES:
+        gains = wiring.actuator.gain * stride ** np.arange(-2, 3)
+        candidates = [replace(wiring, actuator=replace(wiring.actuator, gain=float(gain))) for gain in gains]
+        twins = replay_wired(plant, logs, chart, candidates, rng)
+        errors = np.abs(chart.offset(plant.layout, logs.next_observation[None], twins.observation))
+        sizes = errors[:, twins.valid.all(axis=0) & logs.next_known].sum(axis=1) / len(logs)
+        wiring = candidates[int(np.argmin(np.log(sizes + np.sqrt(floor)).sum(axis=1)))]
+    return wiring
 
 
 def _affordable(logs: Transitions, plant: Plant, rng: np.random.Generator) -> Transitions:
