@@ -45,7 +45,7 @@ def evaluate(
         logs: A path, the result of `read_logs`, or a list of episodes of the real system.
         gamma: The discount, from 0 to 1.
         horizon: In steps. None takes the simulator's step limit; with none, or `math.inf`, it is infinite.
-        method: A name from docs/choosing.md. "auto" is "grounded" if the simulator can sync, else "beta-dice".
+        method: "auto" is "grounded" if the simulator can sync, else "beta-dice". See docs/choosing.md.
         confidence: Of the interval.
         seed: One seed gives one result.
         starts: "reset" for the simulator's own starts, or "logs" for the logs' first observations.

@@ -46,7 +46,7 @@ class Measured:
 
     @property
     def to_steps(self) -> float:
-        """Turns a return into one per step: the paper's J = (1 - gamma) value, or value / horizon at gamma 1."""
+        """Makes a return one per step: the paper's J = (1 - gamma) value, or value / horizon at gamma 1."""
         return 1 - self.estimate.gamma or 1 / (self.estimate.horizon or 1)
 
 

@@ -128,7 +128,8 @@ def bench(
     task: Annotated[
         str,
         typer.Argument(
-            help="The paper's taxi, cartpole, reacher, halfcheetah, kinova or kinova-gazebo; all, for the first five; "
+            help="The paper's taxi, cartpole, reacher, halfcheetah, kinova or kinova-gazebo; "
+            "all, for the first five; "
             "or gaps, no-harm, exact, speed, or one system in those."
         ),
     ],

@@ -25,7 +25,7 @@ _CONFIDENCE = 0.9
 
 
 class _Target:
-    """A policy and the simulator. Its rollouts there do not depend on the logs, so all data sets share them."""
+    """A policy and the simulator. Its rollouts there owe nothing to the logs, so data sets share them."""
 
     def __init__(self, task: Task) -> None:
         self.plant = open_simulator(task.simulator)

@@ -74,7 +74,7 @@ def as_text(rows: list[dict[str, Any]]) -> str:
     ]
     legend = (
         "Each entry is the log10 mean squared error of J = (1 - gamma) value, its 90% interval, and the gain "
-        'over the simulator.\n"3/6 u" says that 3 of 6 answers were unsupported; their errors count like any other.'
+        'over the simulator.\n"3/6 u" says that 3 of 6 answers were unsupported; their errors still count.'
     )
     return "\n\n".join([legend, *parts, "Published:", markdown(published)])
 

@@ -29,7 +29,8 @@ _SLACK = 0.3  # eps, in weights of one effective row
 _TOLERANCE = 1e-4
 _LARGEST_MISS = 0.1  # as a share of the spread of observations and actions
 _EXTRAPOLATION_ERROR = 0.2  # as a share of the change from the simulator's value
-_NOTHING_FOUND, _LITTLE_FOUND = 0.01, 0.5
+_HOPELESS, _NOTHING_FOUND, _LITTLE_FOUND = 1e-3, 0.01, 0.5
+_NOTHING_ALIKE = "The logs hold almost nothing like what the policy does in the simulator."
 _FEWEST_BETA_ROWS = 30
 
 
@@ -39,6 +40,8 @@ def reweight_smoothly(
     problem = replace(problem, objective=problem.objective.timeless_if_far())
     logs, objective = problem.logs, problem.objective
     beta = fit_beta(problem.plant.layout, logs, rollouts.occupancy, objective, rng, problem.beta)
+    if beta.found < _HOPELESS:
+        return Reweighting(np.nan, np.nan, np.zeros(len(logs)), failure=_NOTHING_ALIKE)
     prior = soften(beta, usable_rows(problem), objective, rng)
     reward, groups = logs.reward[prior.rows], independent_groups(logs)[prior.rows]
     folds = rng.permutation(groups.max() + 1)[groups] % _FOLDS
@@ -113,9 +116,7 @@ def _least_miss(features: Features, prior: Array, moments: Moments, penalty: Arr
 
 def _doubts_about(beta: Beta) -> tuple[Doubt, ...]:
     if beta.found < _NOTHING_FOUND:
-        return (
-            Doubt("The logs hold almost nothing like what the policy does in the simulator.", fatal=True),
-        )
+        return (Doubt(_NOTHING_ALIKE, fatal=True),)
     rows = effective_number(np.bincount(beta.rows, beta.weights))
     if beta.found < _LITTLE_FOUND or rows < _FEWEST_BETA_ROWS:
         reason = (

@@ -123,7 +123,7 @@ def place(layout: Layout, start: Array, applied: Array) -> Array:
 
 
 def _lengths(observation: Array, axes: int) -> Array:
-    """Of each run of neighbouring columns. A network rounds off a distance's point, where good policies sit."""
+    """Of each run of neighbouring columns. A network blunts a distance near 0, where good policies sit."""
     runs = max(observation.shape[1] - axes + 1, 0)
     return np.sqrt(sum(observation[:, axis : axis + runs] ** 2 for axis in range(axes)))
 
