@@ -2,7 +2,6 @@
 
 import importlib
 import os
-import subprocess
 import sys
 import tarfile
 from pathlib import Path
@@ -66,9 +65,12 @@ def test_the_policies_reproduce_their_logged_outputs(example, folder):
     assert np.median(errors) < 0.011
 
 
-def test_the_example_prints_its_errors_and_draws_its_picture(folder, tmp_path):
-    command = [sys.executable, EXAMPLE / "run.py", folder, "--picture", tmp_path / "flights.png"]
-    lines = subprocess.check_output(command, text=True).splitlines()
+@pytest.mark.filterwarnings("ignore::offenv.InputWarning")  # a few flights pass 30 degrees before they stop
+def test_the_example_prints_its_errors_and_draws_its_picture(example, folder, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(example("run"), "HORIZON", 150)  # whole flights would take minutes
+    monkeypatch.setattr(sys, "argv", ["run.py", str(folder), "--picture", str(tmp_path / "flights.png")])
+    example("run").main()
+    lines = capsys.readouterr().out.splitlines()
     rows = np.array([line.split()[1:4] for line in lines if line.startswith("PWM_seed_")], float)
     assert len(rows) == len(POLICIES)
     printed = float(next(line for line in lines if line.startswith("offenv")).split()[1])

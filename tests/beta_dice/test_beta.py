@@ -89,3 +89,17 @@ def test_thinning_keeps_weighted_sums():
     assert len(kept) == 5000
     assert thinned.sum() == pytest.approx(weights.sum(), rel=0.02)
     assert thinned[light[kept]].sum() == pytest.approx(weights[light].sum(), rel=0.2)
+
+
+@pytest.mark.parametrize(("form", "cap"), [("tanh", 10), ("squared", np.inf)])
+def test_the_papers_objective_recovers_the_ratio_as_far_as_its_network_reaches(form, cap):
+    rng, n = np.random.default_rng(0), 20_000
+    logs = logged(rng.normal(0, 1, (n, 1)), rng.integers(2, size=n))
+    occupancy = simulated(rng.normal(1.5, 0.5, (n, 1)), (rng.random(n) < 0.9).astype(int))
+    beta = fit_beta(LINE, logs, occupancy, FOREVER, rng, form)
+
+    x, action = logs.observation[beta.rows, 0], logs.action[beta.rows]
+    ratio = 2 * np.exp(x**2 / 2 - 2 * (x - 1.5) ** 2) * np.where(action, 1.8, 0.2)
+    learnt = beta.weights * beta.found * n / 10
+    assert np.mean(np.abs(learnt - np.minimum(ratio, cap))) < 0.15
+    assert learnt.max() == pytest.approx(min(ratio.max(), cap), rel=0.2)

@@ -8,6 +8,7 @@ from gymnasium.spaces import Box
 import offenv
 from offenv.bench.exact import Table, TablePolicy
 from offenv.bench.machines import Ledge, Walker
+from offenv.bench.paper import taxi
 from offenv.bench.task import Task
 
 WALKERS = {"high": Walker(3, 0.4), "middle": Walker(2, 0.4)}
@@ -113,3 +114,10 @@ def test_a_frozen_lake_that_is_slippery_only_in_reality():
     found = offenv.evaluate(task.policy, task.simulator, task.logs(100, 0))
     assert found.sim_value == 1
     assert found.value == pytest.approx(task.truth(10_000)[0], abs=0.08)
+
+
+def test_random_slips_are_not_taken_for_a_delay():
+    task = taxi.EXPERIMENT.tasks(0.1, 0.3)["0.1"]
+    found = offenv.evaluate(task.policy, task.simulator, taxi.EXPERIMENT.logs(task, 200, 0), gamma=0.9)
+    assert "delay" not in " ".join(found.reasons)
+    assert found.value == pytest.approx(task.exact_value, rel=0.04)

@@ -29,8 +29,9 @@ def play(
 ) -> dict[str, Any]:
     """Each player descends the payoff at its own rate, or ascends it if that is negative.
 
-    Plain descent-ascent circles a saddle. Optimistic steps damp that, and the result is the running average
-    of about the last `memory` steps. `draw` gives `STEPS_A_ROUND` batches, stacked.
+    Descent-ascent spirals away from a saddle, the faster for momentum. Optimistic steps cancel momentum's
+    lag, and the running average of about the last `memory` steps, which is the result, finds the centre.
+    `draw` gives `STEPS_A_ROUND` batches, stacked.
     """
     state = (parameters, parameters, _ADAM.init(parameters), jax.tree.map(np.zeros_like, parameters))
     rounds = -(-steps // STEPS_A_ROUND)

@@ -20,6 +20,7 @@ _MOST_STEPS = 30
 _TOLERANCE = 0.01  # on the root mean square of a step in w
 _LONGEST_STEP = 1.0  # the same, in the output behind a w that is kept positive
 _FIRMER = 30.0  # times the ridge, for that output: it would otherwise run to minus infinity where w is 0
+_SOLVES = (2, 6)  # without and with that firmer ridge
 _PIECE = 16_384
 
 
@@ -47,18 +48,22 @@ def settle(preset: Preset, design: Design, outputs: tuple[Array, Array], readout
         gradient, hessian = _derivatives(preset, design, point, logged * steps.reward)
         return -solve(plus_diagonal(hessian, ridge), gradient + constant + ridge * (point - anchor))
 
-    converged = not preset.positive
-    if preset.positive:
-        for _ in range(_MOST_STEPS):
-            step, before = newton_step(), weights(design.now)
+    # Each time it has settled, solving again from there undoes more of the ridge's bias.
+    solves, wanted = 0, _SOLVES[bool(preset.positive)]
+    for _ in range(_MOST_STEPS):
+        step, settled = newton_step(), True  # with no link the objective is quadratic
+        if preset.positive:
+            before = weights(design.now)
             point = point + step * min(1.0, _LONGEST_STEP / max(float(np.linalg.norm(step[:width])), 1e-12))
-            if converged := bool(steps.share @ (weights(design.now) - before) ** 2 < _TOLERANCE**2):
-                break
-    else:  # it is quadratic: one step solves it, and another from there undoes most of the ridge's bias
-        point = anchor = point + newton_step()
-        point = point + newton_step()
+            settled = steps.share @ (weights(design.now) - before) ** 2 < _TOLERANCE**2
+        else:
+            point = point + step
+        if settled:
+            anchor, solves = point, solves + 1
+        if solves == wanted:
+            break
     start_value = float(steps.mass * design.inflow @ point[width:-1])
-    return Saddle(weights(design.now), weights(design.simulated), start_value, converged)
+    return Saddle(weights(design.now), weights(design.simulated), start_value, converged=solves > 0)
 
 
 def _derivatives(preset: Preset, design: Design, point: Array, reward: Array) -> tuple[Array, Any]:

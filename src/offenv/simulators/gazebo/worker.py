@@ -13,6 +13,7 @@ from importlib import import_module
 from typing import Any
 
 _SET_INTERFACE_FLAGS, _UP_AND_RUNNING = 0x8914, 0x41
+_NOT_LOADED = "Gazebo did not load the model"
 
 
 class Scene:
@@ -35,11 +36,14 @@ class Scene:
         self._order, self._left = order, self._substeps
         self._fixture.server().run(True, self._substeps, False)
         if self._left:
-            return {"error": "Gazebo did not load the model"}
+            return {"error": _NOT_LOADED}
         return {"error": self._problem} if self._problem else {"state": self._state}
 
     def _find_joints(self, ecm: Any) -> None:
         model = self._gz.Model(self._gz.World(self._gz.world_entity(ecm)).model_by_name(ecm, "robot"))
+        if not model.valid(ecm):
+            self._problem = _NOT_LOADED
+            return
         joints = {joint.name(ecm): joint for joint in map(self._gz.Joint, model.joints(ecm))}
         if missing := [name for name in self._names if name not in joints]:
             self._problem = f"The model has no joint {missing[0]!r}; it has {', '.join(joints) or 'none'}"

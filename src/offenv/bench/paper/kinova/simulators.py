@@ -40,7 +40,9 @@ def physics(stand_in: bool) -> Any:
     for body in spec.bodies[1:]:
         body.gravcomp = 1
     if stand_in:
-        spec.body("link_7").add_body(pos=arm.FLANGE, mass=_PAYLOAD, inertia=[1e-3] * 3, explicitinertial=True)
+        spec.body("link_7").add_body(
+            pos=arm.FLANGE, ipos=[0, 0, 0], mass=_PAYLOAD, inertia=[1e-3] * 3, explicitinertial=True
+        )
         spec.compiler.fusestatic = False
     model = spec.compile()
     if stand_in:
