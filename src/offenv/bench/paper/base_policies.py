@@ -12,7 +12,7 @@ from offenv.core.arrays import Array
 
 def trained(task: str) -> Array:
     """What scripts/train_base_policies.py found."""
-    return np.array(json.loads((files(__package__) / "policies" / f"{task}.json").read_bytes()))
+    return np.array(json.loads((files("offenv.bench.paper") / "policies" / f"{task}.json").read_bytes()))
 
 
 @dataclass(frozen=True)

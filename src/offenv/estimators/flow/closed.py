@@ -22,7 +22,7 @@ def prepare(kernel: bool, for_values: bool, problem: Problem) -> Estimator:
         importance = design.spectrum if kernel else 1.0
         if for_values:
             zeta = design.solve_values(design.rewards(problem.readout), importance)
-            return conclude([steps.mass * design.inflow @ zeta], design, None, actor, rollouts)
+            return conclude([float(steps.mass * design.inflow @ zeta)], design, None, actor, rollouts)
         alpha = design.solve_weights(importance)
         weights = 1 + apply(design.now, alpha)
         value = weighted_value(design, weights, 1 + apply(design.simulated, alpha), problem.readout)

@@ -31,7 +31,7 @@ def prepare(problem: Problem) -> Estimator:
         if steps.tabular:  # the iteration's fixed point can be solved for
             table = fixed_design(problem, steps)
             value = steps.mass * table.inflow @ table.solve_values(table.rewards("logged"))
-            return conclude([value], table, None, actor, rollouts)
+            return conclude([float(value)], table, None, actor, rollouts)
 
         batches, length = Batches(steps, stream(problem.seed, "fqe")), steps.objective.mass
         rewards = np.array([steps.reward.min(), steps.reward.max()]) / batches.reward_size

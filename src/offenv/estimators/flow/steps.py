@@ -112,7 +112,7 @@ def _line_up(problem: Problem, actor: Actor, rollouts: Rollouts, lifted: bool) -
     carry = objective.gamma * (~logs.terminated[rows] & (times + 1 != objective.horizon))
 
     draws = [next_actions(actor, logs, rng)[rows] for _ in range(2)]
-    if np.array_equal(*draws):
+    if np.array_equal(draws[0], draws[1]):
         draws.pop()
     else:
         draws += [next_actions(actor, logs, rng)[rows] for _ in range(_DRAWS[tabular] - 2)]

@@ -55,5 +55,5 @@ def own_share(
         plant, logs, np.stack([clip_to(space, limited - k * (applied - limited)) for k in range(3)]), rng
     )
     outer, inner = chart.offset(plant.layout, twins.observation[:2], twins.observation[1:])
-    own = np.mean((outer - inner) ** 2 * twins.valid.all(axis=0)[:, None], axis=0)
+    own = np.sum((outer - inner)[twins.valid.all(axis=0)] ** 2, axis=0) / len(logs)
     return np.minimum(own / np.maximum(np.mean(error**2, axis=0), 1e-300), 1)
