@@ -120,4 +120,4 @@ def test_random_slips_are_not_taken_for_a_delay():
     task = taxi.EXPERIMENT.tasks(0.1, 0.3)["0.1"]
     found = offenv.evaluate(task.policy, task.simulator, taxi.EXPERIMENT.logs(task, 200, 0), gamma=0.9)
     assert "delay" not in " ".join(found.reasons)
-    assert found.value == pytest.approx(task.exact_value, rel=0.04)
+    assert found.value == pytest.approx(task.exact_value, rel=0.015)

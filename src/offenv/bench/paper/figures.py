@@ -25,7 +25,7 @@ def insist_on_matplotlib() -> None:
 
 def draw(field: str, by_task: Mapping[str, Sequence[Measured]], folder: Path) -> Path:
     figure: Any = import_module("matplotlib.figure").Figure(
-        (3.1 * len(by_task) + 0.6, 3.4), layout="constrained"
+        (max(3.1 * len(by_task) + 0.6, 5.5), 3.4), layout="constrained"
     )
     panels = figure.subplots(1, len(by_task), squeeze=False)[0]
     for panel, (task, runs) in zip(panels, by_task.items(), strict=True):

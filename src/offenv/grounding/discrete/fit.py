@@ -9,7 +9,7 @@ from offenv.grounding.corrected import HeldOutTwins, insist_on_outcomes
 from offenv.grounding.discrete.cells import Cells, find
 from offenv.grounding.discrete.model import DiscreteModel, Lottery
 from offenv.grounding.discrete.moves import fit_moves
-from offenv.grounding.discrete.rewards import fit_shifts, simulated_rewards
+from offenv.grounding.discrete.rewards import blend_shift, fit_shifts, simulated_rewards
 from offenv.grounding.discrete.table import measure
 from offenv.learning.folds import Split, t_statistic
 
@@ -46,7 +46,9 @@ def fit_discrete(
     guesses = simulated_rewards(simulated, cells, moves)
     shifts = np.zeros((2, *moves.members.shape))
     if not plant.can_score:
-        shifts = fit_shifts(cells, moves.keys, guesses, find(moves.keys, logged)[0], logs.reward[rows], split)
+        entry, reward = find(moves.keys, logged)[0], logs.reward[rows]
+        blend = blend_shift(simulated, moves, guesses[:, 0], entry, reward)
+        shifts = blend + fit_shifts(cells, moves.keys, guesses, entry, reward - blend[entry], split)
     model = DiscreteModel(
         cells,
         moves.keys,

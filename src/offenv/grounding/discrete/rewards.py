@@ -23,13 +23,27 @@ def simulated_rewards(simulated: Table, cells: Cells, moves: Moves) -> Array:
     if np.allclose(by_outcome[possible], own[possible]):
         guess = by_outcome
     else:  # what it pays for the action taken instead, if that is how the outcome comes about
-        total, mass = 1e-9 * by_cell, np.full(len(own), 1e-9)
-        for share, effect in moves.used:
-            paid = effect.table.reward[find(effect.table.keys, moves.keys)[0]]
-            chance = max(share, 0) * effect.table.at(moves.keys) * np.isfinite(paid)
-            total, mass = total + chance * np.nan_to_num(paid), mass + chance
-        guess = total / mass
+        guess = _with_effects(moves, by_cell, 1e-9)
     return np.column_stack([np.where(possible, own, guess), by_cell, by_outcome])
+
+
+def blend_shift(simulated: Table, moves: Moves, guess: Array, entry: Array, reward: Array) -> Array:
+    """An action taken instead may reach the same state and be paid otherwise. Zero unless the logs agree."""
+    obeyed = max(1 - sum(share for share, _ in moves.used), 0) * simulated.at(moves.keys)
+    shift = (_with_effects(moves, guess, obeyed + 1e-9) - guess) * (obeyed > 0)
+    shift[np.abs(shift) <= 1e-6 * np.abs(guess).max()] = 0
+    error = reward - guess[entry]
+    return shift * (np.sum((error - shift[entry]) ** 2) < np.sum(error**2))
+
+
+def _with_effects(moves: Moves, reward: Array, weight: Array | float) -> Array:
+    """The mean of `reward` and of what each effect pays, by how often each brings the entry about."""
+    total, mass = weight * reward, weight
+    for share, effect in moves.used:
+        paid = effect.table.reward[find(effect.table.keys, moves.keys)[0]]
+        chance = max(share, 0) * effect.table.at(moves.keys) * np.isfinite(paid)
+        total, mass = total + chance * np.nan_to_num(paid), mass + chance
+    return total / mass
 
 
 def fit_shifts(cells: Cells, keys: Array, guesses: Array, entry: Array, reward: Array, split: Split) -> Array:
