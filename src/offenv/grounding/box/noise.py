@@ -8,7 +8,7 @@ from offenv.core.arrays import Array
 from offenv.grounding.box.residual_fit import Rows
 from offenv.learning.scaling import Scaling
 from offenv.learning.spread import Spread
-from offenv.learning.whitening import autocorrelation
+from offenv.learning.whitening import autocorrelation, whiten, whitening_taps
 
 _LAGS = 30
 _LONGEST_BLOCK = 1000.0
@@ -40,7 +40,7 @@ class Noise:
         left = left * share
         if not left.any():
             return None
-        spread = Spread.fit(circumstances, left - left.mean(axis=0), rows.split)
+        spread = _spread_of(left - left.mean(axis=0), circumstances, rows)
         size = spread(circumstances)
         samples = (left - left.mean(axis=0)) / size
         samples -= samples.mean(axis=0)
@@ -106,6 +106,16 @@ class Blocks:
         drawn, samples = self._pool[rng.integers(first, end, (_DRAWS, len(rows)))], self._noise.samples
         distance = np.sum(((samples[drawn] - samples[rows]) / self._units) ** 2, axis=-1)
         return drawn[distance.argmin(axis=0), np.arange(len(rows))]
+
+
+def _spread_of(errors: Array, circumstances: Array, rows: Rows) -> Spread:
+    """A lasting disturbance moves the state, which then seems to set its size. Its fresh part shows if so."""
+    spread = Spread.fit(circumstances, errors, rows.split)
+    if not spread.coefficients.any():
+        return spread
+    fresh = np.column_stack([whiten(whitening_taps(column, rows.position, 2), column) for column in errors.T])
+    varies = Spread.fit(circumstances, fresh, rows.split).coefficients.any(axis=0)
+    return spread if varies.all() else Spread.fit(circumstances, errors * varies, rows.split)
 
 
 def roughen(before: Array, size: Array, beginning: Array) -> Array:
