@@ -1,11 +1,14 @@
 from dataclasses import dataclass
+from functools import partial
 
+import gymnasium
 import numpy as np
 import pytest
 from gymnasium.spaces import Box
 
 import offenv
 from offenv.bench.task import Task
+from offenv.simulators.open import open_simulator
 
 
 @dataclass(frozen=True)
@@ -53,3 +56,22 @@ def test_a_reward_that_is_a_distance_stays_sharp_where_the_logs_never_settle():
     place, still = rng.normal(0, 0.005, (200, 2)), np.zeros((200, 2))
     state = grounded.sync(grounded.reset(200, rng)[0], np.hstack([place, 0.7 * place]))
     assert grounded.step(state, still, rng)[2] == pytest.approx(real.step(place, still, rng)[2], abs=3e-4)
+
+
+def test_a_stock_mujoco_model_is_driven_past_its_limit_exactly():
+    def cart(gear=1.0, reach=3.0):
+        env = gymnasium.make("InvertedPendulum-v5")
+        env.unwrapped.model.actuator_gear[:] *= gear
+        env.unwrapped.model.actuator_ctrlrange[:] = -reach, reach
+        return env
+
+    def stepped(make, push):
+        plant, rng = open_simulator(make), np.random.default_rng(0)
+        return plant.step(plant.reset(2, rng)[0], np.full((2, 1), push), rng, np.ones(2, bool)).observation
+
+    assert open_simulator(cart).unlimited
+    assert stepped(cart, 4.5) == pytest.approx(stepped(partial(cart, gear=1.5), 3.0))
+    # A limit that the user put inside the action space is part of the model.
+    weak = partial(cart, reach=1.0)
+    assert not open_simulator(weak).unlimited
+    assert stepped(weak, 2.0) == pytest.approx(stepped(weak, 1.0))

@@ -13,7 +13,7 @@ from offenv.learning.folds import MEMBERS
 class CorrectedPlant:
     """Each copy follows one ensemble member for a whole episode; its state names them as `members`."""
 
-    can_sync = True
+    can_sync, unlimited = True, False
 
     def __init__(self, base: Plant, own_cost: float, copies: int = 1) -> None:
         self.base = base

@@ -35,6 +35,7 @@ class CheckedSimulator:
         self.layout = read_layout(simulator)
         self.can_sync = self._sync is not None
         self.can_score = self._score is not None
+        self.unlimited = bool(member(simulator, "_unlimited"))
         self.step_limit = read_count(simulator, "step_limit")
         self.max_batch = read_count(simulator, "max_batch") or DEFAULT_MAX_BATCH
         self.step_cost = float(member(simulator, "_step_cost") or max(1.0, _CALL_COST / self.max_batch))

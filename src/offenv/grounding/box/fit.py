@@ -40,7 +40,7 @@ def fit_box(plant: Plant, logs: Transitions, rng: np.random.Generator) -> tuple[
     if fit.own_variance.any():
         most = fit.survey.wiring.driving(plant, fit.survey.chart).max_batch
         share, averaged = match_variance(left, fit.own_variance, fit.repeats, fit.rows, most)
-    elif (actuator := fit.survey.wiring.actuator).overdrives:
+    elif (actuator := fit.survey.wiring.actuator).overdrives and not plant.unlimited:
         applied = actuator.applied_along(logs, plant.layout.action_space)
         share = np.sqrt(1 - own_share(plant, logs, fit.survey.chart, applied, fit.error, rng))
     # A filter's errors cancel over its memory, too faintly to be seen lag by lag.

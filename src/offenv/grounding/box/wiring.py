@@ -23,7 +23,7 @@ _LAGS = (0.3, 0.6, 0.8, 0.9)
 _GAINS = (0.5, 0.75, 1.3)
 _TRUSTS = (0.5, 0.2, 0.07, 0.02)
 _OFTEN_LIMITED = 0.01
-_OVERDRIVE_STRIDES = (1.08, 1.02, 1.005)
+_OVERDRIVE_STRIDES = (1.08, 1.02, 1.005, 1.001)
 _ROUNDS = 5
 _BUDGET = 100_000  # of step cost, for one candidate
 _MOST_ROWS, _FEWEST_ROWS, _LONGEST = 8000, 800, 400
@@ -42,7 +42,7 @@ class Wiring:
 
     def driving(self, plant: Plant, chart: Chart) -> Plant:
         """The simulator that takes this actuator's output."""
-        return Overdriven(plant, chart) if self.actuator.overdrives else plant
+        return Overdriven(plant, chart) if self.actuator.overdrives and not plant.unlimited else plant
 
 
 def replay_wired(

@@ -49,6 +49,8 @@ class _Copy:
             self.write = partial(survey.family.write, self.base)
             if survey.customised:
                 self.read = partial(survey.family.read, self.base)
+        if survey.family is not None and survey.family.lift_limits is not None:
+            survey.family.lift_limits(self.base)
         self.env = without_bookkeeping(layers)
 
 
@@ -74,6 +76,7 @@ class EnvironmentBatch:
         self._width = math.prod(survey.members["observation_space"].shape)
         family_cost = survey.family.step_cost if survey.family else _UNKNOWN_STEP_COST
         self._step_cost = family_cost + _CUSTOMISED_STEP_COST * survey.customised
+        self._unlimited = survey.family is not None and survey.family.lift_limits is not None
         self.sync = self._sync if survey.can_sync else None
 
     def reset(self, n: int, rng: np.random.Generator) -> tuple[_Lease, Array]:

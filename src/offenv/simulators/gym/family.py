@@ -15,6 +15,7 @@ class Family:
     step_cost: float  # microseconds for a sync and a step, measured once on one core
     members: Mapping[str, Any] = field(default_factory=dict)  # as a batched simulator would declare them
     revive: Callable[[Any], None] = lambda env: None  # lets it carry on after terminating
+    lift_limits: Callable[[Any], None] | None = None  # makes it obey actions beyond its action space
 
 
 def nearest_angle(cos: float, sin: float, current: float) -> float:

@@ -69,7 +69,21 @@ def mujoco_family(env: Any, stock_class: Any, *, customised: bool) -> Family | N
     members["observation_names"] += [
         f"obs_{column}" for column in range(len(members["observation_names"]), len(stock_class._get_obs(env)))
     ]
-    return Family(stock_class._get_obs, write, _STEP_COSTS[name], members)
+    lift = _lift_limits if not customised and _only_commands_are_limited(env) else None
+    return Family(stock_class._get_obs, write, _STEP_COSTS[name], members, lift_limits=lift)
+
+
+def _only_commands_are_limited(env: Any) -> bool:
+    """And at the action space's own bounds, so that lifting the limits changes nothing within it."""
+    model, space = env.model, env.action_space
+    bounds = np.column_stack([space.low, space.high])
+    same = bounds.shape == model.actuator_ctrlrange.shape and np.allclose(bounds, model.actuator_ctrlrange)
+    others = (model.actuator_forcelimited, model.actuator_actlimited, model.jnt_actfrclimited)
+    return same and not any(limited.any() for limited in others)
+
+
+def _lift_limits(env: Any) -> None:
+    env.model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_CLAMPCTRL)
 
 
 def _moving_bodies(write: Write, refresh: Callable[[Any, Any], None]) -> Write:
