@@ -4,20 +4,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from gymnasium.spaces import Discrete
 
 from offenv.core.arrays import Array
 from offenv.core.objective import Objective
 from offenv.core.protocols import Actor
+from offenv.estimators.beta_dice.basis import Basis
+from offenv.estimators.beta_dice.learnt import learn_critic
 from offenv.estimators.beta_dice.prior import Prior
 from offenv.estimators.problem import Problem
-from offenv.learning.fourier import FourierBasis
 from offenv.rollouts.along_log import next_actions
 from offenv.rollouts.occupancy import Occupancy
 
 _DRAWS = 4  # of a random policy's action
+_FEW_ACTIONS, _TALLIED_DRAWS = 8, 32  # so few actions can each be tried once, whatever the number of draws
 _ROWS_A_FEATURE = 10
 _FEWEST_FEATURES, _MOST_FEATURES = 60, 1400
-_MOST_TIMED_FEATURES = 45
 _SAMPLE = 4000
 _START_GROUPS = 20
 _ROWS_AT_ONCE = 4096
@@ -28,7 +30,7 @@ class Features:
     now: Array  # (entries, features)
     onward: Array  # gamma * phi(s', pi, t + 1); zero at termination and at the horizon
     starts: Array  # (groups, features): the mean of phi(s_0, pi, 0) over equal groups of starts
-    degree: Array  # (features,): 0, 1 or 2 for polynomials in (s, a), 3 for waves
+    degree: Array  # (features,): as in `Basis`
     clock: Array  # (features,): which function of time multiplies it; 0 is the constant
 
     @property
@@ -68,12 +70,16 @@ def featurise(
     rng: np.random.Generator,
 ) -> Features:
     layout, logs, objective = problem.plant.layout, problem.logs, problem.objective
+    space = layout.action_space
+    choices = space.start + np.arange(space.n) if isinstance(space, Discrete) else np.zeros(0)
+    tallied = 0 < len(choices) <= _FEW_ACTIONS
+    repeats = range(_TALLIED_DRAWS if tallied else _DRAWS)
 
     def first_actions(observation: Array) -> list[Array]:
         pieces = np.array_split(observation, -(-len(observation) // _ROWS_AT_ONCE))
         return [
             np.concatenate([actor.act(actor.reset(len(piece)), piece, rng)[1] for piece in pieces])
-            for _ in range(_DRAWS)
+            for _ in repeats
         ]
 
     def points(observation: Array, action: Array, intents: Sequence[Array]) -> Array:
@@ -83,7 +89,7 @@ def featurise(
             return encoded
         return np.column_stack([encoded, np.mean([layout.encode_action(a) for a in intents], axis=0)])
 
-    following = [next_actions(actor, logs, rng) for _ in range(_DRAWS)]
+    following = [next_actions(actor, logs, rng) for _ in repeats]
     intended = [np.roll(actions, 1, axis=0) for actions in following] if actor.has_memory else []
     for actions, first in zip(intended, first_actions(logs.observation[logs.first_rows]), strict=False):
         actions[logs.first_rows] = first
@@ -97,11 +103,10 @@ def featurise(
     typical = rng.choice(prior.rows, _SAMPLE, p=prior.weights / prior.weights.sum())
     sample = np.concatenate([logged(typical), points(observation, action, [action])])
     size = int(np.clip(len(logs) // _ROWS_A_FEATURE, _FEWEST_FEATURES, _MOST_FEATURES))
-    basis, table = FourierBasis.of(sample, size, rng), clocks(objective)
-
-    # Only the polynomials change with time: every further copy of the waves costs more noise than it saves.
-    timed = basis.quadratic if basis.quadratic <= _MOST_TIMED_FEATURES else basis.linear
-    widths = [basis.size] + [min(timed, _MOST_TIMED_FEATURES)] * (table.shape[1] - 1)
+    table = clocks(objective)
+    time_left = table[:-1, 0 if objective.horizon is None else 1]
+    basis = Basis(sample, size, learn_critic(problem, actor, occupancy, time_left, rng), rng)
+    widths = [len(basis.degree)] + [basis.timed] * (table.shape[1] - 1)
 
     def with_time(values: Array, times: Array) -> Array:
         return np.concatenate([values[:, :w] * table[times, k, None] for k, w in enumerate(widths)], axis=1)
@@ -109,6 +114,10 @@ def featurise(
     def under_policy(observation: Array, draws: list[Array]) -> Array:
         if all(np.array_equal(draws[0], actions) for actions in draws[1:]):
             return basis(points(observation, draws[0], draws))
+        if tallied:
+            shares = [np.mean(np.equal(draws, choice), axis=0, dtype=np.float32) for choice in choices]
+            each = (basis(points(observation, np.full(len(observation), c), draws)) for c in choices)
+            return np.sum([share[:, None] * values for share, values in zip(shares, each, strict=True)], 0)
         return np.mean([basis(points(observation, actions, draws)) for actions in draws], axis=0)
 
     now, onward = (np.empty((len(prior.rows), sum(widths)), np.float32) for _ in range(2))
@@ -127,6 +136,6 @@ def featurise(
         now,
         onward,
         with_time(np.array(means), np.zeros(_START_GROUPS, int)),
-        degree=np.searchsorted([1, basis.linear, basis.quadratic], position, side="right"),
+        degree=basis.degree[position],
         clock=np.repeat(np.arange(len(widths)), widths),
     )

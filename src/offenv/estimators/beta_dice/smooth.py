@@ -11,7 +11,7 @@ from offenv.core.protocols import Actor
 from offenv.estimators.beta import Beta, fit_beta
 from offenv.estimators.beta_dice.critic import RIDGE, Moments, needs_waves, penalties
 from offenv.estimators.beta_dice.features import Features, featurise
-from offenv.estimators.beta_dice.prior import soften
+from offenv.estimators.beta_dice.prior import Prior, soften
 from offenv.estimators.beta_dice.reweighting import (
     Reweighting,
     believed_share,
@@ -20,7 +20,7 @@ from offenv.estimators.beta_dice.reweighting import (
     independent_groups,
     usable_rows,
 )
-from offenv.estimators.beta_dice.solver import apply, solve, total
+from offenv.estimators.beta_dice.solver import Solution, apply, solve, total
 from offenv.estimators.problem import Doubt, Problem
 from offenv.rollouts.run import Rollouts
 
@@ -32,6 +32,7 @@ _EXTRAPOLATION_ERROR = 0.2  # as a share of the change from the simulator's valu
 _HOPELESS, _NOTHING_FOUND, _LITTLE_FOUND = 1e-3, 0.01, 0.5
 _NOTHING_ALIKE = "The logs hold almost nothing like what the policy does in the simulator."
 _FEWEST_BETA_ROWS = 30
+_KEPT = 0.2  # of beta, when it is iterated
 
 
 def reweight_smoothly(
@@ -49,9 +50,11 @@ def reweight_smoothly(
     with stage("Solving the flow equation", 4) as advance:
         starts = draw_starts(problem, rollouts, rng)
         features = featurise(problem, actor, rollouts.occupancy, starts, prior, rng)
-        penalty = penalties(features, prior.weights.sum() / prior.effective_rows)
-        advance(1)
         held_out = [np.flatnonzero(folds == fold) for fold in np.unique(folds)]
+        advance(1)
+        if beta.found < _LITTLE_FOUND:
+            prior = _iterated(prior, features, reward)
+        penalty = penalties(features, prior.weights.sum() / prior.effective_rows)
         parts = [
             Moments.of(prior.weights[i], features.now[i], features.onward[i], reward[i]) for i in held_out
         ]
@@ -65,10 +68,7 @@ def reweight_smoothly(
         without_fold = np.array([moments.plus(part, -1).critic(penalty)[0] for part in parts])
         del parts
         advance(1)
-        flows = features.now @ moments.expected_flow(penalty).astype(np.float32)
-        solution = solve(
-            prior.weights, flows, features.inflow, _SLACK * penalty, tolerance=_TOLERANCE, steps=30
-        )
+        flows, solution = _solve_flow(prior, features, moments, penalty)
         advance(1)
 
     omega, inflow = solution.weights, features.inflow
@@ -95,6 +95,23 @@ def reweight_smoothly(
         failure = "The search for weights on the logged steps did not converge."
     row_weights = np.bincount(prior.rows, omega, len(logs))
     return Reweighting(float(value), float(np.sqrt(variance)), row_weights, _doubts_about(beta), failure)
+
+
+def _solve_flow(prior: Prior, features: Features, moments: Moments, penalty: Array) -> tuple[Array, Solution]:
+    flows = features.now @ moments.expected_flow(penalty).astype(np.float32)
+    slack = _SLACK * penalty
+    return flows, solve(prior.weights, flows, features.inflow, slack, tolerance=_TOLERANCE, steps=30)
+
+
+def _iterated(prior: Prior, features: Features, reward: Array) -> Prior:
+    """A rough solution in place of a beta that found little, so the critic is fitted where it matters."""
+    features = features.only(np.flatnonzero(features.degree < 3))
+    penalty = penalties(features, prior.weights.sum() / prior.effective_rows)
+    moments = Moments.of(prior.weights, features.now, features.onward, reward)
+    solution = _solve_flow(prior, features, moments, penalty)[1]
+    if not solution.converged:
+        return prior
+    return replace(prior, weights=_KEPT * prior.weights + (1 - _KEPT) * solution.weights)
 
 
 def _bellman_errors(features: Features, reward: Array, held_out: list[Array], without_fold: Array) -> Array:
