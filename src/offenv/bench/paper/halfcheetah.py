@@ -46,5 +46,5 @@ EXPERIMENT = Experiment(
     gaps=(1.0, 1.3, 1.6),
     gap_percent=lambda power: 100 * (power / _POWER - 1),
     gap_label="Torque, % above the simulator's",
-    truth_episodes=5000,
+    truth_episodes=20_000,
 )
