@@ -13,6 +13,7 @@ from offenv.core.transitions import Transitions
 from offenv.grounding.box.actuator import Actuator
 from offenv.grounding.box.chart import Chart
 from offenv.grounding.box.overdrive import Overdriven
+from offenv.grounding.box.residual_fit import EXPLAINED
 from offenv.learning.folds import Split, t_statistic
 from offenv.learning.scaling import Scaling
 from offenv.learning.sparse import least_squares
@@ -90,8 +91,10 @@ def choose_wiring(
             found |= {
                 each: _errors(plant, logs, chart, twins, i, each, split) for i, each in enumerate(alike)
             }
-        errors = np.array([found[candidate] for candidate in candidates])
-        losses = np.log(errors + floor) * split.totals(np.ones(len(logs)))[:, None]
+        errors, whole = (np.array(part) for part in zip(*(found[each] for each in candidates), strict=True))
+        # A false gain may tidy a tiny remainder while it makes a large error for the linear term to undo.
+        floors = np.maximum(floor, EXPLAINED * whole)[:, None]
+        losses = np.log(errors + floors) * split.totals(np.ones(len(logs)))[:, None]
         best = _held_out_choice(losses.sum(axis=2), split, len(logs))
         # A filter may help some columns and hurt others: the mix of the best for each is tried next.
         same = [i for i, candidate in enumerate(candidates) if candidate.actuator == chosen.actuator]
@@ -159,10 +162,10 @@ def _overdriven(candidate: Wiring, chosen: Wiring, plant: Plant, logs: Transitio
 
 def _errors(
     plant: Plant, logs: Transitions, chart: Chart, twins: Replay, variant: int, wiring: Wiring, split: Split
-) -> Array:
+) -> tuple[Array, Array]:
     """Mean squared errors by unit and column, less what a linear term or the last errors would explain.
 
-    So a delay or gain is credited only with what nothing plainer can do.
+    So a delay or gain is credited only with what nothing plainer can do. Then the whole errors, by column.
     """
     layout = plant.layout
     usable = (twins.valid[variant] & logs.next_known)[:, None]
@@ -174,7 +177,7 @@ def _errors(
     features = features if features.shape[1] < len(logs) / 10 else features[:, :1]
     left = error - features @ least_squares(features, error, ridge=1e-8)
     rows = np.maximum(split.totals(usable[:, 0]), 1)
-    return np.column_stack([split.totals(column**2) / rows for column in left.T])
+    return np.column_stack([split.totals(column**2) / rows for column in left.T]), np.mean(error**2, axis=0)
 
 
 def _held_out_choice(losses: Array, split: Split, rows: int) -> int:
