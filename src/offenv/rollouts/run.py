@@ -26,6 +26,7 @@ class Rollouts:
     standard_error: float
     returns: Array  # of each episode, discounted
     evened_returns: Array  # less the luck of the start; `value` is their mean
+    terminated: Array  # whether each episode did
     first_observations: Array
     members: Array  # which ensemble member ran each episode; zeros for a plain simulator
     occupancy: Occupancy
@@ -43,11 +44,12 @@ def roll_out(
 ) -> Rollouts:
     """Add batches of episodes until the standard error is small or `budget` is spent.
 
-    The budget counts `plant.step_cost`, not the clock, so that one seed gives one result.
+    The budget counts `plant.step_cost`, not the clock, so that one seed gives one result. The
+    simulator's random numbers are apart from the policy's, so that policies run with one seed share them.
     """
     width = int(np.prod(plant.layout.observation_space.shape or (1,)))
     recorder = OccupancyRecorder(objective.gamma, width, rng.spawn(1)[0])
-    batches: list[tuple[Array, Array, Array]] = []
+    batches: list[tuple[Array, ...]] = []
     done, spent = 0, 0.0
     # The first look is large enough that a rare failure is not mistaken for no spread at all.
     wanted = int(np.clip(budget / 4 / (objective.steps * plant.step_cost), _FEWEST_EPISODES, 2048))
@@ -55,21 +57,23 @@ def roll_out(
         while True:
             while done < wanted:
                 n = min(wanted - done, plant.max_batch, _LARGEST_BATCH)
-                state, first = begin(plant, n, objective.starts, rng)
+                for_starts, for_plant, for_policy = rng.spawn(3)
+                state, first = begin(plant, n, objective.starts, for_starts)
                 members = np.zeros(n, int) if members_of is None else members_of(state)
                 episodes = _Episodes(state, first, done + np.arange(n))
                 del state  # only one may be alive when the next batch is reset
-                spent += episodes.run(actor, plant, objective, rng, recorder, advance)
-                batches.append((first, episodes.returns, members))
+                spent += episodes.run(actor, plant, objective, for_plant, for_policy, recorder, advance)
+                batches.append((first, episodes.returns, episodes.terminated, members))
                 done += n
-            first, returns, members = map(np.concatenate, zip(*batches, strict=True))
+            first, returns, terminated, members = map(np.concatenate, zip(*batches, strict=True))
             evened, extra_variance = even_out_starts(plant, first, returns, objective.starts, rng)
             value = float(evened.mean())
             error = float(np.sqrt(evened.var(ddof=1) / done + extra_variance))
             needed = done * (error / max(_RELATIVE_ERROR * abs(value), 1e-12)) ** 2
             wanted = int(min(1.2 * needed, done * budget / spent, _MOST_EPISODES))
             if needed <= done or wanted < 1.2 * done:
-                return Rollouts(value, error, returns, evened, first, members, recorder.finish(returns))
+                occupancy = recorder.finish(returns)
+                return Rollouts(value, error, returns, evened, terminated, first, members, occupancy)
 
 
 def rehearse(actor: Actor, plant: Plant, rng: np.random.Generator) -> None:
@@ -84,14 +88,15 @@ class _Episodes:
 
     def __init__(self, state: Any, first: Array, numbers: Array) -> None:
         self._state, self._first, self._numbers = state, first, numbers
-        self.returns = np.zeros(len(first))
+        self.returns, self.terminated = np.zeros(len(first)), np.zeros(len(first), bool)
 
     def run(
         self,
         actor: Actor,
         plant: Plant,
         objective: Objective,
-        rng: np.random.Generator,
+        for_plant: np.random.Generator,
+        for_policy: np.random.Generator,
         recorder: OccupancyRecorder,
         advance: Advance,
     ) -> float:
@@ -99,8 +104,8 @@ class _Episodes:
         observation, n = self._first.copy(), len(self._first)
         memory, alive, spent = actor.reset(n), np.ones(n, bool), 0.0
         for time in range(objective.steps):
-            memory, action = actor.act(memory, observation, rng)
-            self._state, following, reward, terminated = plant.step(self._state, action, rng, alive)
+            memory, action = actor.act(memory, observation, for_policy)
+            self._state, following, reward, terminated = plant.step(self._state, action, for_plant, alive)
             recorder.record(
                 time, alive, self._numbers, self.returns, observation, action, reward, following, terminated
             )
@@ -113,5 +118,5 @@ class _Episodes:
                 break
             # A finished copy keeps its last live observation: the policy is never shown what lies beyond.
             observation[alive] = following[alive]
-        self._state = None
+        self._state, self.terminated = None, ~alive
         return spent
