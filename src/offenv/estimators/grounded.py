@@ -12,7 +12,7 @@ from offenv.core.words import listed
 from offenv.estimators.paired import PairedCorrection, paired_correction
 from offenv.estimators.problem import Doubt, Estimator, Finding, Problem
 from offenv.grounding.fit import fit_model
-from offenv.rollouts.run import Rollouts, roll_out
+from offenv.rollouts.run import Rollouts, member_spread, roll_out
 from offenv.rollouts.starts import insist_on_sync
 
 _LARGE = 0.1  # of the returns' size
@@ -40,7 +40,8 @@ def prepare(problem: Problem) -> Estimator:
                 label="Running the corrected simulator",
             )
         paired = paired_correction(problem, twins, rollouts.occupancy, stream(problem.seed, "paired"))
-        sampling = max(_spread_of_members(rollouts), _luck_of_the_logs(problem, rollouts, paired))
+        spread = member_spread(rollouts.evened_returns, rollouts.members)
+        sampling = max(spread, _luck_of_the_logs(problem, rollouts, paired))
         unapplied = min(abs(paired.bias - paired.shrunk), abs(paired.shrunk))
         return Finding(
             rollouts.value + paired.shrunk,
@@ -52,16 +53,6 @@ def prepare(problem: Problem) -> Estimator:
         )
 
     return estimate
-
-
-def _spread_of_members(rollouts: Rollouts) -> float:
-    """The standard deviation of the members' values, less what rollout noise alone would give them."""
-    groups = [rollouts.evened_returns[rollouts.members == member] for member in np.unique(rollouts.members)]
-    groups = [group for group in groups if len(group) > 1]
-    if len(groups) < 2:
-        return 0.0
-    between = np.var([group.mean() for group in groups], ddof=1)
-    return math.sqrt(max(between - np.mean([group.var(ddof=1) / len(group) for group in groups]), 0))
 
 
 def _luck_of_the_logs(problem: Problem, rollouts: Rollouts, paired: PairedCorrection) -> float:

@@ -39,6 +39,7 @@ class HeldOutTwins:
     observation: Array  # (draws, rows, ...)
     reward: Array | None = None  # these two are left to a simulator's `score`, if it has one
     termination_chance: Array | None = None
+    members: Array | None = None  # for each row, one whose network did not train on it
 
 
 def insist_on_outcomes(usable: Array) -> Array:

@@ -14,6 +14,7 @@ from offenv.rollouts.occupancy import Occupancy, OccupancyRecorder
 from offenv.rollouts.starts import begin, even_out_starts
 
 _RELATIVE_ERROR = 0.003
+_BESIDE_MEMBERS = 0.25  # noise of this share of the members' spread widens the interval by 3%
 _FEWEST_EPISODES = 64
 _LARGEST_BATCH = 4096
 _MOST_EPISODES = 200_000
@@ -69,11 +70,23 @@ def roll_out(
             evened, extra_variance = even_out_starts(plant, first, returns, objective.starts, rng)
             value = float(evened.mean())
             error = float(np.sqrt(evened.var(ddof=1) / done + extra_variance))
-            needed = done * (error / max(_RELATIVE_ERROR * abs(value), 1e-12)) ** 2
+            enough = max(
+                _RELATIVE_ERROR * abs(value), _BESIDE_MEMBERS * member_spread(evened, members), 1e-12
+            )
+            needed = done * (error / enough) ** 2
             wanted = int(min(1.2 * needed, done * budget / spent, _MOST_EPISODES))
             if needed <= done or wanted < 1.2 * done:
                 occupancy = recorder.finish(returns)
                 return Rollouts(value, error, returns, evened, terminated, first, members, occupancy)
+
+
+def member_spread(returns: Array, members: Array) -> float:
+    """The standard deviation of the members' values, less what rollout noise alone would give them."""
+    groups = [group for member in np.unique(members) if len(group := returns[members == member]) > 1]
+    if len(groups) < 2:
+        return 0.0
+    between = np.var([group.mean() for group in groups], ddof=1)
+    return float(np.sqrt(max(between - np.mean([group.var(ddof=1) / len(group) for group in groups]), 0)))
 
 
 def rehearse(actor: Actor, plant: Plant, rng: np.random.Generator) -> None:

@@ -213,7 +213,7 @@ class _Fit:
         taps = [whitening_taps(column, self.rows.position, 8) for column in centred.T]
         surprise = np.column_stack([whiten(*pair) for pair in zip(taps, centred.T, strict=True)])
         fresh = np.sqrt(surprise.var(axis=0) / np.maximum(centred.var(axis=0), 1e-300))
-        draws = []
+        draws, members = [], self.rows.split.member_fold[self.rows.split.unit]
         for draw in range(_DRAWS if left.any() else 1):
             repeat = draw % self.repeats
             own = (self.error - self._offsets[repeat]) * self.own_variance.any(axis=0)
@@ -227,10 +227,8 @@ class _Fit:
                 draws.append((measured,))
                 continue
             twin, flags = self._twins[repeat], self.survey.twins.terminated[repeat, kept]
-            settled, members = (
-                self._settled(twin, measured),
-                self.rows.split.member_fold[self.rows.split.unit],
-            )
+            settled = self._settled(twin, measured)
             chance = model.ending.chance(settled, twin, flags, place(layout, settled, self.applied), members)
             draws.append((measured, reward, chance))
-        return HeldOutTwins(kept, *(np.array(column, float) for column in zip(*draws, strict=True)))
+        reached, *outcomes = (np.array(column, float) for column in zip(*draws, strict=True))
+        return HeldOutTwins(kept, reached, *outcomes, members=members)
