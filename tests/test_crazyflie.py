@@ -60,8 +60,9 @@ def test_the_policies_reproduce_their_logged_outputs(example, folder):
     pilots, flights = example("flights").load(folder)
     errors = []
     for name, pilot in pilots.items():
+        own = [flight for flight in flights if flight["policy"] == name]
         # A log begins one or two steps after its policy does.
-        errors += [min(miss(pilot, flight, 1), miss(pilot, flight, 2)) for flight in flights[name]]
+        errors += [min(miss(pilot, flight, 1), miss(pilot, flight, 2)) for flight in own]
     assert np.median(errors) < 0.011
 
 
@@ -71,8 +72,8 @@ def test_the_example_prints_its_errors_and_draws_its_picture(example, folder, tm
     monkeypatch.setattr(sys, "argv", ["run.py", str(folder), "--picture", str(tmp_path / "flights.png")])
     example("run").main()
     lines = capsys.readouterr().out.splitlines()
-    rows = np.array([line.split()[1:4] for line in lines if line.startswith("PWM_seed_")], float)
+    rows = np.array([line.split() for line in lines if line.startswith("PWM_seed_")])[:, [2, 5]].astype(float)
     assert len(rows) == len(POLICIES)
     printed = float(next(line for line in lines if line.startswith("offenv")).split()[1])
-    assert printed == pytest.approx(np.abs(rows[:, 2] - rows[:, 0]).mean(), abs=0.1)
+    assert printed == pytest.approx(np.abs(rows[:, 1] - rows[:, 0]).mean(), abs=0.1)
     assert (tmp_path / "flights.png").read_bytes().startswith(b"\x89PNG")

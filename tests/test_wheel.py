@@ -21,8 +21,9 @@ def test_the_demo_runs_from_a_wheel_with_no_extras(tmp_path):
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path / "unpacked")
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "unpacked")}
-    command = [sys.executable, "-c", WITHOUT_EXTRAS, "demo", "--json"]
+    command = [sys.executable, "-c", WITHOUT_EXTRAS, "demo", "--json", "--report", "demo.html"]
     demo = json.loads(subprocess.check_output(command, cwd=tmp_path, env=environment))
     assert demo["interval"][0] < demo["truth"] < demo["interval"][1]
     assert abs(demo["value"] - demo["truth"]) < abs(demo["sim_value"] - demo["truth"]) / 10
     assert demo["verdict"] == "supported"
+    assert "Where the simulator is wrong" in (tmp_path / "demo.html").read_text(encoding="utf-8")

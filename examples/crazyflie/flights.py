@@ -11,23 +11,19 @@ import offenv
 HORIZON = 2000  # flight time is capped at 20 s
 
 
-def load(folder: Path) -> tuple[dict[str, Pilot], dict[str, list[dict]]]:
-    """The policies and their flights, by name."""
-    pilots, flights = {}, {}
+def load(folder: Path) -> tuple[dict[str, Pilot], list[dict]]:
+    """The policies by name, and their flights."""
+    pilots, flights = {}, []
     for model in sorted((folder / "models" / "PWM").glob("PWM_seed_*_model.json")):
         name = model.name.removesuffix("_model.json")
         if files := sorted((folder / "logs" / "PWM" / name).rglob("log*.csv")):
             # The logged clock has half precision and repeats itself, so rows are counted instead.
             logs = offenv.read_logs(files, observation=MEASURED, action="n?", time=[])
             pilots[name] = Pilot(model)
-            flights[name] = [_flight(episode.observations[:-1], episode.actions, name) for episode in logs]
+            flights += [_flight(episode.observations[:-1], episode.actions, name) for episode in logs]
     if not pilots:
         raise offenv.InputError(f"{folder} has no models/PWM and logs/PWM. Pass the folder that holds both.")
     return pilots, flights
-
-
-def flight_time(flight: dict) -> float:
-    return float(flight["rewards"].sum())
 
 
 def _flight(observations: np.ndarray, actions: np.ndarray, name: str) -> dict:

@@ -12,8 +12,9 @@ except ModuleNotFoundError:
     raise SystemExit('The picture needs Matplotlib. Run: pip install ".[plot]"') from None
 
 
-def draw(real: dict[str, float], estimates: dict[str, offenv.Estimate], path: Path) -> None:
-    truth, ordered = np.array(list(real.values())), [estimates[name] for name in real]
+def draw(backtest: offenv.Backtest, path: Path) -> None:
+    truth = np.array([backtest.real[name].value for name in backtest.estimates])
+    ordered = list(backtest.estimates.values())
     figure = Figure(figsize=(8.4, 4.3), layout="constrained")
     left, right = figure.subplots(1, 2, sharex=True, sharey=True)
     panels = (

@@ -4,39 +4,50 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from offenv.api import compare, evaluate, ground
+    from offenv.api import backtest, compare, evaluate, ground
+    from offenv.core.backtest import Backtest
+    from offenv.core.comparison import Comparison
     from offenv.core.errors import InputError, InputWarning
     from offenv.core.protocols import Simulator
     from offenv.core.results import Estimate
     from offenv.grounding.simulator import GroundedSimulator
     from offenv.logs.read import read_logs
+    from offenv.report.page import write_report
     from offenv.simulators.gazebo.simulator import GazeboSimulator
 
 __all__ = [
+    "Backtest",
+    "Comparison",
     "Estimate",
     "GazeboSimulator",
     "GroundedSimulator",
     "InputError",
     "InputWarning",
     "Simulator",
+    "backtest",
     "compare",
     "evaluate",
     "ground",
     "read_logs",
+    "write_report",
 ]
 
 # Imported on first use, so that `offenv --help` and reading logs do not wait for JAX.
 _HOMES = {
+    "Backtest": "core.backtest",
+    "Comparison": "core.comparison",
     "Estimate": "core.results",
     "GazeboSimulator": "simulators.gazebo.simulator",
     "GroundedSimulator": "grounding.simulator",
     "InputError": "core.errors",
     "InputWarning": "core.errors",
     "Simulator": "core.protocols",
+    "backtest": "api",
     "compare": "api",
     "evaluate": "api",
     "ground": "api",
     "read_logs": "logs.read",
+    "write_report": "report.page",
 }
 
 

@@ -1,22 +1,23 @@
 """The public functions: check the input, choose a method, run it."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from offenv.core.backtest import Backtest
+from offenv.core.comparison import Comparison
 from offenv.core.errors import InputError
-from offenv.core.options import check_options, check_seed, objective_for
-from offenv.core.protocols import Actor
-from offenv.core.results import Comparison, Estimate
+from offenv.core.options import check_folds, check_seed
+from offenv.core.progress import stage
+from offenv.core.results import Estimate
 from offenv.core.seeds import stream
-from offenv.estimators.names import check_method, resolve
-from offenv.estimators.problem import Problem
 from offenv.logs.prepare import prepare
-from offenv.policies.open import open_policy
-from offenv.rollouts.run import rehearse, roll_out
 from offenv.rollouts.starts import insist_on_sync
 from offenv.simulators.open import open_simulator
-from offenv.trust.judge import judge
+from offenv.study import Options, Study
+from offenv.trust.backtest import real_returns, score
+from offenv.trust.ranking import rank
 
 if TYPE_CHECKING:
     from offenv.grounding.simulator import GroundedSimulator
@@ -58,9 +59,9 @@ def evaluate(
     """
     if not (name is None or isinstance(name, str)):
         raise InputError(f"name is {name!r}. Give the policy's name as text.")
-    return _estimate(
-        {name: policy}, sim, logs, gamma, horizon, method, confidence, seed, starts, beta, readout
-    )[0]
+    options = Options(gamma, horizon, method, confidence, seed, starts, beta, readout)
+    study = Study({name: policy}, sim, logs, options)
+    return study.estimate([name], study.logs)[0][0]
 
 
 def compare(
@@ -77,15 +78,46 @@ def compare(
     beta: str = "logistic",
     readout: str = "logged",
 ) -> Comparison:
-    """What `evaluate` gives for each policy, by name. The simulator is grounded once for all of them."""
-    if not (isinstance(policies, Mapping) and policies and all(isinstance(name, str) for name in policies)):
-        raise InputError(
-            'policies must map one or more names to policies, as in {"a": policy_a, "b": policy_b}.'
-        )
-    estimates = _estimate(
-        policies, sim, logs, gamma, horizon, method, confidence, seed, starts, beta, readout
-    )
-    return Comparison(dict(zip(policies, estimates, strict=True)))
+    """What `evaluate` gives for each policy, by name, and their ranking. The simulator is grounded once."""
+    options = Options(gamma, horizon, method, confidence, seed, starts, beta, readout)
+    study = Study(_named(policies), sim, logs, options)
+    estimates, entrants = zip(*study.estimate(policies, study.logs), strict=True)
+    ranking = rank(entrants, study.confidence, stream(study.seed, "ranking"))
+    return Comparison(dict(zip(policies, estimates, strict=True)), ranking)
+
+
+def backtest(
+    policies: Mapping[str, Any],
+    sim: Any,
+    logs: Any,
+    *,
+    folds: int = 5,
+    gamma: float = 1.0,
+    horizon: float | None = None,
+    method: str = "auto",
+    confidence: float = 0.9,
+    seed: int = 0,
+    starts: str = "reset",
+    beta: str = "logistic",
+    readout: str = "logged",
+) -> Backtest:
+    """Predict each logged policy from the others' episodes, and score that against its own.
+
+    The policies are named as in the logs, and are dealt in turn into at most `folds` groups. Each group is
+    held out whole and costs one grounding. The other options are `evaluate`'s.
+    """
+    options = Options(gamma, horizon, method, confidence, seed, starts, beta, readout)
+    names = list(_named(policies))
+    folds = min(check_folds(folds), len(names))
+    study = Study(policies, sim, logs, options)
+    returns, estimates = real_returns(study.logs, study.objective, names), {}
+    with stage("Backtest", folds) as advance:
+        for held_out in (names[fold::folds] for fold in range(folds)):
+            others = np.flatnonzero([name not in held_out for name in study.logs.controllers])
+            found = study.estimate(held_out, study.logs.beginnings(others, len(study.logs)))
+            estimates |= {name: estimate for name, (estimate, _) in zip(held_out, found, strict=True)}
+            advance(1)
+    return score({name: estimates[name] for name in names}, returns, study.confidence)
 
 
 def ground(sim: Any, logs: Any, *, seed: int = 0) -> "GroundedSimulator":
@@ -100,41 +132,9 @@ def ground(sim: Any, logs: Any, *, seed: int = 0) -> "GroundedSimulator":
     return grounded_simulator(plant, model, transitions.observation, transitions.action)
 
 
-def _estimate(
-    policies: Mapping[Any, Any],
-    sim: Any,
-    logs: Any,
-    gamma: float,
-    horizon: float | None,
-    method: str,
-    confidence: float,
-    seed: int,
-    starts: str,
-    beta: str,
-    readout: str,
-) -> list[Estimate]:
-    check_options(gamma, horizon, confidence, starts)
-    check_method(method, gamma, beta, readout)
-    seed, plant = check_seed(seed), open_simulator(sim)
-    objective = objective_for(gamma, horizon, plant.step_limit)
-    actors: dict[str | None, Actor] = {
-        name: open_policy(policy, plant.layout, "the policy" if name is None else f"the policy {name!r}")
-        for name, policy in policies.items()
-    }
-    transitions = prepare(logs, plant)
-    if starts == "logs":
-        insist_on_sync(plant, "Starting from the logs")
-        objective = replace(objective, starts=transitions.observation[transitions.first_rows])
-    for actor in actors.values():
-        rehearse(actor, plant, stream(seed, "rehearsal"))
-
-    problem = Problem(plant, transitions, objective, seed, beta, readout)
-    method, prepare_method = resolve(method, plant)
-    estimator = prepare_method(problem)
-    estimates = []
-    for name, actor in actors.items():
-        simulated = roll_out(actor, plant, objective, stream(seed, "rollouts"), label="Running the simulator")
-        estimates.append(
-            judge(problem, estimator(actor, simulated), simulated, method, float(confidence), name)
+def _named(policies: Any) -> Mapping[str, Any]:
+    if not (isinstance(policies, Mapping) and policies and all(isinstance(name, str) for name in policies)):
+        raise InputError(
+            'policies must map one or more names to policies, as in {"a": policy_a, "b": policy_b}.'
         )
-    return estimates
+    return policies

@@ -121,15 +121,6 @@ def test_no_interval_leaves_what_is_possible():
     assert (low, high) == (0, 30)
 
 
-def test_a_policys_own_episodes_are_shown_and_can_contradict():
-    own = replace(TASK, controllers={"mine": TASK.policy}).logs(4, 1)
-    agreeing = evaluate(logs=LOGS + own, name="mine")
-    assert agreeing.verdict == "supported" and "4 episodes of 'mine' itself" in agreeing.reasons[-1]
-    impostor = replace(TASK, controllers={"mine": Feedback((0.0, 0.0), 0.3)}).logs(40, 1)
-    found = evaluate(logs=LOGS + impostor, name="mine")
-    assert found.verdict == "weak" and "contradicts" in found.reasons[0]
-
-
 def test_a_result_survives_json(estimate):
     assert offenv.Estimate.from_dict(json.loads(json.dumps(estimate.to_dict()))) == estimate
     with pytest.raises(offenv.InputError, match="Upgrade"):
@@ -145,6 +136,7 @@ def test_the_text_shows_the_numbers_and_then_the_verdict(estimate):
     made = replace(
         estimate, value=12.345, interval=(11.0, 13.5), sim_value=20.0, logs_value=-3.0, reasons=("Why.",)
     )
+    made = replace(made, quantiles={0.05: 2.0, 0.95: 19.0}, lower_tail_mean=1.5, termination_probability=0.25)
     assert str(made).splitlines() == [
         "Real return      12.35   90% interval 11.00 to 13.50",
         "Simulator alone  20.00",
@@ -152,6 +144,9 @@ def test_the_text_shows_the_numbers_and_then_the_verdict(estimate):
         "",
         "Verdict (grounded): supported",
         "  - Why.",
+        "",
+        "Nine single episodes in ten return 2.00 to 19.00, and the worst tenth average 1.50.",
+        "25.0% terminate.",
     ]
 
 

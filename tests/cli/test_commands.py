@@ -38,11 +38,12 @@ def folder(tmp_path_factory):
     (folder / "typo.py").write_text("def (")
     with (folder / "logs.csv").open("w", newline="") as file:
         rows = csv.writer(file)
-        rows.writerow(["episode", "x", "v", "push", "reward"])
+        rows.writerow(["pilot", "episode", "x", "v", "push", "reward"])
         for number, episode in enumerate(TASK.logs(12, 0)):
             steps = [*zip(episode.actions[:, 0], episode.rewards, strict=True), ("", "")]
             rows.writerows(
-                [number, *obs, *step] for obs, step in zip(episode.observations, steps, strict=True)
+                ["ab"[number % 2], number, *obs, *step]
+                for obs, step in zip(episode.observations, steps, strict=True)
             )
     return folder
 
@@ -76,6 +77,17 @@ def test_compare_prints_a_ranking_and_exits_3_if_one_is_unsupported(folder):
     ]
 
 
+def test_backtest_prints_its_scores_and_writes_a_report(folder):
+    policies = ("--policy", "a=mine.py:soft", "--policy", "b=mine.py:firm", "--policy-column", "pilot")
+    done = run(
+        folder, "backtest", *COMMON, *COLUMNS, *policies, "--method", "simulator", "--report", "b.html"
+    )
+    assert done.returncode == 0, done.stderr
+    assert "Regret" in done.stdout.splitlines()[0]
+    assert [line.split()[1] for line in done.stdout.splitlines()[-2:]] == ["6", "6"]
+    assert "Backtest" in (folder / "b.html").read_text(encoding="utf-8")
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -88,6 +100,8 @@ def test_compare_prints_a_ranking_and_exits_3_if_one_is_unsupported(folder):
         (("--policy", "mine.py:firm", "--logs", "absent.csv"), "absent.csv"),
         (("--policy", "mine.py:firm", "--horizon", "inf"), "gamma is 1"),
         (("--policy", "mine.py:firm", "--gamma", "high"), "--gamma"),
+        (("--policy", "mine.py:firm", "--report", "absent/out.html"), "Cannot write"),
+        (("--policy", "mine.py:firm", "--report", "logs.csv"), "replace the input"),
     ],
 )
 def test_bad_input_exits_2_with_a_message_and_no_traceback(folder, arguments, message):

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable
-from dataclasses import asdict, astuple, dataclass
+from dataclasses import asdict, astuple, dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -45,6 +45,14 @@ class Measured:
         return self.estimate.value - self.truth
 
     @property
+    def half_width(self) -> float:
+        return (self.estimate.interval[1] - self.estimate.interval[0]) / 2
+
+    @property
+    def covered(self) -> bool:
+        return self.estimate.interval[0] <= self.truth <= self.estimate.interval[1]
+
+    @property
     def to_steps(self) -> float:
         """Makes a return one per step: the paper's J = (1 - gamma) value, or value / horizon at gamma 1."""
         return 1 - self.estimate.gamma or 1 / (self.estimate.horizon or 1)
@@ -71,7 +79,7 @@ class Store:
         def record() -> dict[str, Any]:
             measured = measure()
             truth = {"truth": measured.truth, "truth_error": measured.truth_error}
-            return {**asdict(cell), "estimate": measured.estimate.to_dict(), **truth}
+            return {**asdict(cell), "estimate": replace(measured.estimate, evidence=None).to_dict(), **truth}
 
         def parse(saved: Any) -> Measured:
             return Measured(cell, Estimate.from_dict(saved["estimate"]), saved["truth"], saved["truth_error"])

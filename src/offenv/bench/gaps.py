@@ -11,7 +11,7 @@ from offenv.bench.machines import Balancer, Feedback, Ledge, Lifter, Slider, Swi
 from offenv.bench.task import Task
 
 
-def _slider(simulator: Slider, real: Slider, gains: tuple[float, float] = (4.0, 2.0)) -> Task:
+def slider_task(simulator: Slider, real: Slider, gains: tuple[float, float] = (4.0, 2.0)) -> Task:
     controllers = {
         "soft": Feedback((1.5, 1.0), 0.8),
         "damped": Feedback((3.0, 3.0), 0.8),
@@ -46,23 +46,23 @@ _GUSTY = Slider(gusts=2.0)
 GAP_TASKS: dict[str, Callable[[], Task]] = {
     "changed-gravity": partial(swing_task, Swing(gravity=13.0)),
     "air-drag": partial(swing_task, Swing(drag=2.0)),
-    "actuator-delay": partial(_slider, Slider(), Slider(delay=2)),
-    "actuator-lag": partial(_slider, Slider(), Slider(lag=0.7, mass=1.2)),
-    "dry-friction": partial(_slider, Slider(), Slider(friction=1.2)),
-    "dead-zone": partial(_slider, Slider(), Slider(dead_zone=1.0)),
-    "sensor-noise": partial(_slider, Slider(), Slider(sensor_noise=0.2)),
-    "biased-gusts": partial(_slider, _GUSTY, replace(_GUSTY, bias=1.2)),
-    "calmer-gusts": partial(_slider, Slider(gusts=4.0), Slider(gusts=1.5)),
+    "actuator-delay": partial(slider_task, Slider(), Slider(delay=2)),
+    "actuator-lag": partial(slider_task, Slider(), Slider(lag=0.7, mass=1.2)),
+    "dry-friction": partial(slider_task, Slider(), Slider(friction=1.2)),
+    "dead-zone": partial(slider_task, Slider(), Slider(dead_zone=1.0)),
+    "sensor-noise": partial(slider_task, Slider(), Slider(sensor_noise=0.2)),
+    "biased-gusts": partial(slider_task, _GUSTY, replace(_GUSTY, bias=1.2)),
+    "calmer-gusts": partial(slider_task, Slider(gusts=4.0), Slider(gusts=1.5)),
     "slippery-grid": partial(_ledge, Ledge(slip=0.05), Ledge(slip=0.35)),
     "falling-pole": partial(_cart_pole, gravity=25.0),
 }
 
 NO_GAP_TASKS: dict[str, Callable[[], Task]] = {
     "exact-swing": partial(swing_task, Swing()),
-    "exact-delay": partial(_slider, Slider(delay=2), Slider(delay=2)),
-    "exact-gusts": partial(_slider, _GUSTY, _GUSTY),
-    "exact-lasting-gusts": partial(_slider, *[Slider(gusts=1.0, gust_memory=0.9)] * 2),
-    "exact-noisy-sensors": partial(_slider, *[Slider(sensor_noise=0.2)] * 2),
+    "exact-delay": partial(slider_task, Slider(delay=2), Slider(delay=2)),
+    "exact-gusts": partial(slider_task, _GUSTY, _GUSTY),
+    "exact-lasting-gusts": partial(slider_task, *[Slider(gusts=1.0, gust_memory=0.9)] * 2),
+    "exact-noisy-sensors": partial(slider_task, *[Slider(sensor_noise=0.2)] * 2),
     "exact-grid": partial(_ledge, Ledge(slip=0.2), Ledge(slip=0.2)),
     "exact-pole": _cart_pole,
 }

@@ -31,6 +31,8 @@ class Slider:
     gusts: float = 0.0
     gust_memory: float = 0.0  # the correlation of one step's gust with the next
     bias: float = 0.0
+    stiffening: float = 0.0  # of the spring, with the cube of the distance
+    slope: float = 0.0  # a pull away from zero, which begins where few controllers stay
 
     dt: ClassVar = 0.1
     observation_space: ClassVar = Box(-np.inf, np.inf, (2,), np.float64)
@@ -53,6 +55,7 @@ class Slider:
             len(force)
         )
         pull = force + self.bias + self.gusts * wind - 0.3 * position - 0.1 * velocity
+        pull += self.slope * np.clip(position - 1.3, 0, 1) - self.stiffening * position**3
         velocity = velocity + self.dt * pull / self.mass
         velocity = np.sign(velocity) * np.maximum(np.abs(velocity) - self.dt * self.friction / self.mass, 0)
         state = np.column_stack([position + self.dt * velocity, velocity])
@@ -75,9 +78,11 @@ class Feedback:
 
     gains: tuple[float, ...]
     dither: float = 0.0
+    aim: float = 0.0  # for the first column
 
     def __call__(self, obs: Array, rng: np.random.Generator) -> Array:
-        return (self.dither * rng.standard_normal(len(obs)) - obs @ self.gains)[:, None]
+        pull = self.gains[0] * self.aim - obs @ self.gains
+        return (self.dither * rng.standard_normal(len(obs)) + pull)[:, None]
 
 
 @dataclass(frozen=True)
@@ -123,14 +128,15 @@ class Swing:
 
 @dataclass(frozen=True)
 class Lifter:
-    """Holds a `Swing` at its goal, allowing for the gravity that the simulator has."""
+    """Holds a `Swing` at an angle, allowing for the gravity that the simulator has."""
 
     stiffness: float
     damping: float
     dither: float = 0.0
+    aim: float = Swing.goal
 
     def __call__(self, obs: Array, rng: np.random.Generator) -> Array:
-        short = (Swing.goal - np.arctan2(obs[:, 1], obs[:, 0]) + np.pi) % (2 * np.pi) - np.pi
+        short = (self.aim - np.arctan2(obs[:, 1], obs[:, 0]) + np.pi) % (2 * np.pi) - np.pi
         torque = Swing().gravity * obs[:, 1] + self.stiffness * short - self.damping * obs[:, 2]
         return (torque + self.dither * rng.standard_normal(len(obs)))[:, None]
 

@@ -7,20 +7,21 @@ from itertools import groupby, product
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from offenv.api import evaluate
 from offenv.bench.cells import FORMAT_VERSION, Cell, Measured, Store, options_of
+from offenv.bench.coverage import COVERAGE_TASKS, coverage_rows
 from offenv.bench.exact import EXACT_TASKS
 from offenv.bench.gaps import GAP_TASKS, NO_GAP_TASKS
 from offenv.bench.paper.plan import EXPERIMENTS
 from offenv.bench.paper.run import run_paper
 from offenv.bench.speed import measure_speed
-from offenv.bench.summary import Outcome, log10_mse, markdown
+from offenv.bench.straying import advice_rows, overlap_rows
+from offenv.bench.summary import Outcome, log10_mse, markdown, root_mean_square
 from offenv.core.errors import InputError
 from offenv.core.progress import stage
 
-TASKS = GAP_TASKS | NO_GAP_TASKS | EXACT_TASKS
+TASKS = GAP_TASKS | NO_GAP_TASKS | EXACT_TASKS | COVERAGE_TASKS
+_STRAYING = {"overlap": (overlap_rows, 20, 10), "advice": (advice_rows, 10, 5)}  # with episodes and seeds
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ SUITES = {
     "gaps": Suite(list(GAP_TASKS)),
     "no-harm": Suite(list(NO_GAP_TASKS)),
     "exact": Suite(list(EXACT_TASKS), ("grounded", "beta-dice"), (20, 200, 2000), 3),
+    "coverage": Suite(list(COVERAGE_TASKS), episodes=(10, 50), seeds=20),
 } | {system: Suite([system]) for system in TASKS}
 
 
@@ -49,13 +51,19 @@ def run_suite(
     methods = methods and list(dict.fromkeys(methods))
     if name in ("all", *EXPERIMENTS):
         return run_paper(name, methods, episodes, seeds, results, figures)
-    if name not in ("speed", *SUITES):
-        names = ", ".join(["all", *EXPERIMENTS, "speed", *SUITES])
+    if name not in ("speed", *_STRAYING, *SUITES):
+        names = ", ".join(["all", *EXPERIMENTS, "speed", *_STRAYING, *SUITES])
         raise InputError(f"There is no benchmark {name!r}. Choose one of {names}.")
     if figures is not None:
         raise InputError(f"The benchmark {name!r} has no figures. Leave --figures out.")
     if name == "speed":
         rows = measure_speed()
+        return Outcome(markdown(rows), {"format_version": FORMAT_VERSION, "task": name, "rows": rows})
+
+    if name in _STRAYING:
+        measure, usual_episodes, usual_seeds = _STRAYING[name]
+        sizes, store = (episodes or usual_episodes, seeds or usual_seeds), Store(results)
+        rows = [row for method in methods or ["auto"] for row in measure(method, *sizes, store)]
         return Outcome(markdown(rows), {"format_version": FORMAT_VERSION, "task": name, "rows": rows})
 
     suite = SUITES[name]
@@ -71,7 +79,7 @@ def run_suite(
             measured.append(store.cell(cell, partial(_measure, cell, store)))
             advance(1)
     groups = groupby(measured, lambda m: (m.cell.system, m.cell.method, m.cell.episodes))
-    rows = [_summary(list(group)) for _, group in groups]
+    rows = coverage_rows(measured) if name == "coverage" else [_summary(list(group)) for _, group in groups]
     errors = {method: log10_mse([m for m in measured if m.cell.method == method]) for method in methods}
     return Outcome(
         markdown(rows), {"format_version": FORMAT_VERSION, "task": name, "log10_mse": errors, "rows": rows}
@@ -89,14 +97,14 @@ def _measure(cell: Cell, store: Store) -> Measured:
         seed=cell.seed,
         **options_of(cell.method, task.gamma),
     )
-    episodes = 20_000 if isinstance(task.simulator, str) else 100_000
+    episodes = 100_000
     return Measured(cell, estimate, *store.truth((cell.system,), partial(task.truth, episodes)))
 
 
 def _summary(runs: list[Measured]) -> dict[str, Any]:
     cell, truth = runs[0].cell, runs[0].truth
-    error = _root_mean_square([run.error for run in runs])
-    simulators = _root_mean_square([run.estimate.sim_value - truth for run in runs])
+    error = root_mean_square([run.error for run in runs])
+    simulators = root_mean_square([run.estimate.sim_value - truth for run in runs])
     return {
         "system": cell.system,
         "method": cell.method,
@@ -108,10 +116,6 @@ def _summary(runs: list[Measured]) -> dict[str, Any]:
         "rmse": error,
         "ratio": error / simulators if simulators else 1.0,
         "within_2%": sum(abs(run.error) <= 0.02 * abs(truth) for run in runs),
-        "covered": sum(run.estimate.interval[0] <= truth <= run.estimate.interval[1] for run in runs),
+        "covered": sum(run.covered for run in runs),
         "supported": sum(run.estimate.verdict == "supported" for run in runs),
     }
-
-
-def _root_mean_square(values: list[float]) -> float:
-    return float(np.sqrt(np.mean(np.square(values))))

@@ -17,6 +17,10 @@ class Outcome:
     record: dict[str, Any]
 
 
+def root_mean_square(values: Sequence[float]) -> float:
+    return float(np.sqrt(np.mean(np.square(values))))
+
+
 def log10_mse(runs: Sequence[Measured]) -> float:
     """Of the return per step."""
     return float(np.log10(np.mean([(run.error * run.to_steps) ** 2 for run in runs]) + _TINY))
@@ -37,7 +41,11 @@ def markdown(rows: Sequence[dict[str, Any]]) -> str:
     """So that a table can go into the docs as it is."""
     cells = [[key.replace("_", " ") for key in rows[0]]]
     cells += [
-        [f"{value:.3g}" if isinstance(value, float) else str(value) for value in row.values()] for row in rows
+        [
+            f"{value:.3g}" if isinstance(value, float) else "" if value is None else str(value)
+            for value in row.values()
+        ]
+        for row in rows
     ]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     cells.insert(1, ["-" * width for width in widths])

@@ -1,15 +1,18 @@
 """The commands. Each imports what it needs when it runs, so that `--help` is quick."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import offenv
-from offenv.cli.loading import load_policy, load_simulator, named_policies
+from offenv.cli.loading import load_policy, named_policies
+from offenv.cli.request import Json, Report, Request, Seed, split, takes_request
 from offenv.cli.terminal import UNSUPPORTED, show, working
-from offenv.core.results import describe
-from offenv.estimators.names import NAMES
+from offenv.core.results import Estimate
+from offenv.core.text import describe
+from offenv.storage.atomic import check_destination
 
 app = typer.Typer(
     help="Predict how a policy will do on the real system, from a simulator and logs of other controllers.",
@@ -19,108 +22,83 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-Sim = Annotated[str, typer.Option(metavar="ID|file.py:name", help="A Gymnasium id, or your own simulator.")]
-LogsPath = Annotated[
-    Path, typer.Option(help="A CSV or Parquet file of the real system, or a folder of them.")
-]
-Gamma = Annotated[float, typer.Option(help="The discount.")]
-Horizon = Annotated[
-    float | None, typer.Option(help="In steps, or inf.  [default: the simulator's step limit]")
-]
-Method = Annotated[str, typer.Option(help=f"One of {', '.join(NAMES)}.")]
-Beta = Annotated[str, typer.Option(help="How beta is learnt: logistic, tanh or squared.")]
-Readout = Annotated[str, typer.Option(help="Whose rewards the paper's variants weigh: logged or simulator.")]
-Confidence = Annotated[float, typer.Option(help="Of the interval.")]
-Seed = Annotated[int, typer.Option(help="One seed gives one result.")]
-Starts = Annotated[str, typer.Option(help="reset for the simulator's starts, or logs for the logs'.")]
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
-Columns = Annotated[
-    list[str] | None, typer.Option(help="Columns of the logs, by name or glob. Repeat it or use commas.")
-]
-Column = Annotated[str | None, typer.Option(help="A column of the logs.")]
-EndedEarly = Annotated[
-    str, typer.Option(help="truncated or terminated: an episode that stops short, unmarked.")
+Policies = Annotated[
+    list[str], typer.Option(metavar="[NAME=]file.py:name", help="Repeat it for each policy.")
 ]
 
 
 @app.command()
-def demo(seed: Seed = 0, as_json: Json = False) -> None:
+def demo(seed: Seed = 0, report: Report = None, as_json: Json = False) -> None:
     """Run a built-in example, and show the truth beside the estimate."""
     with working():
         from offenv.bench.demo import STORY, run_demo
 
+        check_destination(report)
         estimate, truth = run_demo(seed)
     show(f"{STORY}\n\n{describe(estimate, truth)}", {**estimate.to_dict(), "truth": truth}, as_json)
-    raise typer.Exit(UNSUPPORTED * (estimate.verdict == "unsupported"))
+    _finish(estimate, report, [estimate])
 
 
 @app.command()
+@takes_request
 def evaluate(
-    sim: Sim,
+    request: Request,
     policy: Annotated[str, typer.Option(metavar="file.py:name", help="The policy to evaluate.")],
-    logs: LogsPath,
-    gamma: Gamma = 1.0,
-    horizon: Horizon = None,
-    method: Method = "auto",
-    confidence: Confidence = 0.9,
-    seed: Seed = 0,
-    starts: Starts = "reset",
-    beta: Beta = "logistic",
-    readout: Readout = "logged",
     name: Annotated[
         str | None, typer.Option(help="The policy's name in the logs, if it has episodes there.")
     ] = None,
-    observation: Columns = None,
-    action: Columns = None,
-    next_observation: Columns = None,
-    reward: Column = None,
-    episode: Column = None,
-    terminated: Column = None,
-    time: Column = None,
-    policy_column: Column = None,
-    ended_early: EndedEarly = "truncated",
-    as_json: Json = False,
 ) -> None:
     """Estimate one policy's real return. Exit status: 0 done, 2 bad input, 3 done but unsupported."""
     with working():
-        inputs = load_policy(policy), load_simulator(sim), _read_logs(locals())
-        estimate = offenv.evaluate(*inputs, name=name, **_options(locals()))
-    show(str(estimate), estimate.to_dict(), as_json)
-    raise typer.Exit(UNSUPPORTED * (estimate.verdict == "unsupported"))
+        check_destination(request.report, request.logs)
+        estimate = offenv.evaluate(load_policy(policy), name=name, **request.arguments())
+    show(str(estimate), estimate.to_dict(), request.as_json)
+    _finish(estimate, request.report, [estimate])
 
 
 @app.command()
-def compare(
-    sim: Sim,
-    policy: Annotated[
-        list[str], typer.Option(metavar="[NAME=]file.py:name", help="Repeat it for each policy.")
-    ],
-    logs: LogsPath,
-    gamma: Gamma = 1.0,
-    horizon: Horizon = None,
-    method: Method = "auto",
-    confidence: Confidence = 0.9,
-    seed: Seed = 0,
-    starts: Starts = "reset",
-    beta: Beta = "logistic",
-    readout: Readout = "logged",
-    observation: Columns = None,
-    action: Columns = None,
-    next_observation: Columns = None,
-    reward: Column = None,
-    episode: Column = None,
-    terminated: Column = None,
-    time: Column = None,
-    policy_column: Column = None,
-    ended_early: EndedEarly = "truncated",
-    as_json: Json = False,
-) -> None:
-    """Estimate several policies' real returns. Exit status 3 means that at least one is unsupported."""
+@takes_request
+def compare(request: Request, policy: Policies) -> None:
+    """Estimate and rank several policies. Exit status 3 means that at least one is unsupported."""
     with working():
-        inputs = named_policies(policy), load_simulator(sim), _read_logs(locals())
-        estimates = offenv.compare(*inputs, **_options(locals()))
-    show(str(estimates), estimates.to_dict(), as_json)
-    raise typer.Exit(UNSUPPORTED * any(each.verdict == "unsupported" for each in estimates.values()))
+        check_destination(request.report, request.logs)
+        estimates = offenv.compare(named_policies(policy), **request.arguments())
+    show(str(estimates), estimates.to_dict(), request.as_json)
+    _finish(estimates, request.report, estimates.values())
+
+
+@app.command()
+@takes_request
+def backtest(
+    request: Request,
+    policy: Policies,
+    folds: Annotated[int, typer.Option(help="The most groups of policies to hold out in turn.")] = 5,
+) -> None:
+    """Predict each logged policy from the others' episodes, and score that against its own."""
+    with working():
+        check_destination(request.report, request.logs)
+        result = offenv.backtest(named_policies(policy), folds=folds, **request.arguments())
+    show(str(result), result.to_dict(), request.as_json)
+    _finish(result, request.report, [])
+
+
+@app.command()
+def report(
+    result: Annotated[
+        Path, typer.Argument(help="What demo, evaluate, compare or backtest printed with --json.")
+    ],
+    out: Annotated[
+        Path | None, typer.Option("--out", "--report", "-o", help="The page.  [default: RESULT, as .html]")
+    ] = None,
+) -> None:
+    """Write a saved result as one HTML file that works offline."""
+    with working():
+        from offenv.report.page import report_saved
+
+        out = out or result.parent / f"{result.stem}.html"
+        check_destination(out, result)
+        report_saved(result, out)
+    print(f"The report is in {out}")
 
 
 @app.command()
@@ -130,7 +108,7 @@ def bench(
         typer.Argument(
             help="The paper's taxi, cartpole, reacher, halfcheetah, kinova or kinova-gazebo; "
             "all, for the first five; "
-            "or gaps, no-harm, exact, speed, or one system in those."
+            "or gaps, no-harm, exact, coverage, overlap, advice, speed, or one system in the first four."
         ),
     ],
     methods: Annotated[str | None, typer.Option(help="With commas.  [default: the task's own]")] = None,
@@ -151,28 +129,17 @@ def bench(
     with working():
         from offenv.bench.suites import run_suite
 
-        outcome = run_suite(task, _listed([methods] if methods else None), episodes, seeds, results, figures)
+        outcome = run_suite(task, split([methods] if methods else None), episodes, seeds, results, figures)
     show(outcome.text, outcome.record, as_json)
 
 
-def _options(given: dict[str, Any]) -> dict[str, Any]:
-    return {
-        key: given[key]
-        for key in ("gamma", "horizon", "method", "confidence", "seed", "starts", "beta", "readout")
-    }
-
-
-def _read_logs(given: dict[str, Any]) -> Any:
-    several = {key: _listed(given[key]) for key in ("observation", "action", "next_observation")}
-    single = {key: given[key] for key in ("reward", "episode", "terminated", "time")}
-    single["policy"] = given["policy_column"]
-    # An empty name sets a default column aside, as [] does in Python.
-    columns: dict[str, Any] = several | {key: [] if name == "" else name for key, name in single.items()}
-    return offenv.read_logs(given["logs"], ended_early=given["ended_early"], **columns)
-
-
-def _listed(values: list[str] | None) -> list[str] | None:
-    return values and [item.strip() for value in values for item in value.split(",") if item.strip()]
+def _finish(result: Any, report: Path | None, estimates: Iterable[Estimate]) -> None:
+    """After the result has been printed, so that a full disk does not lose it."""
+    if report is not None:
+        with working():
+            offenv.write_report(result, report)
+            print(f"The report is in {report}")
+    raise typer.Exit(UNSUPPORTED * any(each.verdict == "unsupported" for each in estimates))
 
 
 def main() -> None:

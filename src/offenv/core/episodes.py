@@ -32,9 +32,15 @@ class Episode:
 class Logs(Sequence[Episode]):
     """A sequence of episodes, with the names of the columns they were read from, if any."""
 
-    def __init__(self, episodes: Iterable[Episode], observation_names: Sequence[str] | None = None) -> None:
+    def __init__(
+        self,
+        episodes: Iterable[Episode],
+        observation_names: Sequence[str] | None = None,
+        action_names: Sequence[str] | None = None,
+    ) -> None:
         self._episodes = tuple(episodes)
         self.observation_names = None if observation_names is None else tuple(observation_names)
+        self.action_names = None if action_names is None else tuple(action_names)
 
     def __len__(self) -> int:
         return len(self._episodes)
@@ -45,7 +51,7 @@ class Logs(Sequence[Episode]):
     def __getitem__(self, index: slice) -> "Logs": ...
     def __getitem__(self, index: int | slice) -> "Episode | Logs":
         if isinstance(index, slice):
-            return Logs(self._episodes[index], self.observation_names)
+            return Logs(self._episodes[index], self.observation_names, self.action_names)
         return self._episodes[index]
 
     def __add__(self, other: Iterable[Episode]) -> "Logs":
@@ -55,7 +61,7 @@ class Logs(Sequence[Episode]):
                 f"These logs have the same columns in different orders: {', '.join(own)} and "
                 f"{', '.join(others)}. Read both with the same observation=[...]."
             )
-        return Logs((*self, *other), own or others)
+        return Logs((*self, *other), own or others, self.action_names or getattr(other, "action_names", None))
 
     def __repr__(self) -> str:
         return f"Logs({len(self)} episodes, {sum(map(len, self))} steps)"

@@ -20,6 +20,12 @@ def check_seed(seed: Any) -> int:
     return int(seed)
 
 
+def check_folds(folds: Any) -> int:
+    if not (_is_number(folds) and folds >= 2 and folds % 1 == 0):
+        raise InputError(f"folds is {folds!r}. Give a whole number, 2 or more.")
+    return int(folds)
+
+
 def check_options(gamma: Any, horizon: Any, confidence: Any, starts: Any) -> None:
     if not (_is_number(gamma) and 0 <= gamma <= 1):
         raise InputError(f"gamma is {gamma!r}. Give a discount between 0 and 1.")

@@ -1,22 +1,32 @@
-"""What offenv answers, and how that reads as text and JSON."""
+"""What offenv answers about one policy, and how that reads as JSON."""
 
-import textwrap
-from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, fields
+from collections.abc import Mapping
+from dataclasses import MISSING, asdict, dataclass, field, fields
 from typing import Any, Literal
 
+from offenv.core import notebook, text
 from offenv.core.errors import InputError
-from offenv.core.words import counted, decimals_for
+from offenv.core.words import decimals_for, listed
 
 FORMAT_VERSION = 1
 Verdict = Literal["supported", "weak", "unsupported"]
 
-_HEADLINES = {
-    "supported": "supported",
-    "weak": "weak: treat this estimate with care",
-    "unsupported": "unsupported: these logs cannot tell",
-}
-_WIDTH = 88
+
+@dataclass(frozen=True)
+class Region:
+    """A box of observations and actions that the estimate leans on, and that the logs say little about."""
+
+    ranges: dict[str, tuple[float, float]] = field(hash=False)  # by column name
+    share: float  # of the uncertainty that comes from sparse logs
+    logged_share: float  # of the logged steps
+
+    def __str__(self) -> str:
+        def within(low: float, high: float) -> str:
+            places = max(decimals_for(high - low) - 2, 0)
+            return f"at {low:.6g}" if low == high else f"from {low:.{places}f} to {high:.{places}f}"
+
+        where = listed([f"{name} {within(*ends)}" for name, ends in self.ranges.items()])
+        return f"{where} ({self.share:.0%} of what is unknown, {self.logged_share:.0%} of the logs)"
 
 
 @dataclass(frozen=True)
@@ -37,99 +47,51 @@ class Estimate:
     horizon: int | None  # None is infinite
     seed: int
     name: str | None = None
+    termination_probability: float | None = None  # these three are None unless a method runs episodes
+    quantiles: dict[float, float] | None = field(default=None, hash=False)  # of single returns, by level
+    lower_tail_mean: float | None = None  # of the worst tenth of episodes
+    own_returns: tuple[float, ...] = ()  # of the policy's own real episodes
+    log_next: tuple[Region, ...] = ()
+    evidence: dict[str, Any] | None = field(default=None, hash=False, repr=False)  # what a report draws
 
     def to_dict(self) -> dict[str, Any]:
         """Ready for JSON; what `--json` prints."""
-        lists = {"interval": list(self.interval), "reasons": list(self.reasons)}
-        return {"format_version": FORMAT_VERSION, **asdict(self), **lists}
+        return {"format_version": FORMAT_VERSION, **plain(asdict(self))}
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Estimate":
-        version = stored.get("format_version")
-        if isinstance(version, int) and version > FORMAT_VERSION:
-            raise InputError(
-                f"This result has format_version {version}, newer than this offenv. Upgrade offenv."
-            )
-        names = [field.name for field in fields(cls)]
-        if missing := [name for name in ("format_version", *names) if name not in stored]:
+        check_version(stored)
+        if missing := [f.name for f in fields(cls) if f.default is MISSING and f.name not in stored]:
             raise InputError(
                 f"This is not an offenv estimate: it has no {missing[0]!r}. Pass what to_dict gave."
             )
-        given: dict[str, Any] = {name: stored[name] for name in names}
-        given.update(interval=tuple(stored["interval"]), reasons=tuple(stored["reasons"]))
+        given = {f.name: stored[f.name] for f in fields(cls) if f.name in stored}
+        given |= {name: tuple(given.get(name, ())) for name in ("interval", "reasons", "own_returns")}
+        if given.get("quantiles") is not None:
+            given["quantiles"] = {float(level): value for level, value in given["quantiles"].items()}
+        given["log_next"] = tuple(
+            Region(**each | {"ranges": {name: tuple(ends) for name, ends in each["ranges"].items()}})
+            for each in given.get("log_next", ())
+        )
         return cls(**given)
 
     def __str__(self) -> str:
-        return describe(self)
+        return text.describe(self)
+
+    def _repr_html_(self) -> str:
+        return notebook.estimate_html(self)
 
 
-def describe(estimate: Estimate, truth: float | None = None) -> str:
-    low, high = estimate.interval
-    places = decimals_for(estimate.value, low, high)
-    rows = [
-        (
-            "Real return",
-            estimate.value,
-            f"{estimate.confidence * 100:.4g}% interval {low:.{places}f} to {high:.{places}f}",
-        ),
-        *([("Truth", truth, "which offenv did not see")] if truth is not None else []),
-        ("Simulator alone", estimate.sim_value, ""),
-        ("The logs' own", estimate.logs_value, f"mean of {counted(estimate.episodes, 'episode')}"),
-    ]
-    width = max(len(f"{value:.{places}f}") for _, value, _ in rows)
-    lines = [f"{label:<17}{value:>{width}.{places}f}   {remark}".rstrip() for label, value, remark in rows]
-    verdict = f"Verdict ({estimate.method}): {_HEADLINES[estimate.verdict]}"
-    return "\n".join([*lines, "", verdict, *_bullets(estimate.reasons)])
+def check_version(stored: Mapping[str, Any]) -> None:
+    version = stored.get("format_version")
+    if not isinstance(version, int):
+        raise InputError("This is not an offenv result: it has no 'format_version'. Pass what to_dict gave.")
+    if version > FORMAT_VERSION:
+        raise InputError(f"This result has format_version {version}, newer than this offenv. Upgrade offenv.")
 
 
-class Comparison(Mapping[str, Estimate]):
-    """Estimates by name, in the order given. As text, a table with the highest first."""
-
-    def __init__(self, estimates: Mapping[str, Estimate]) -> None:
-        self._estimates = dict(estimates)
-
-    def __getitem__(self, name: str) -> Estimate:
-        return self._estimates[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._estimates)
-
-    def __len__(self) -> int:
-        return len(self._estimates)
-
-    def __repr__(self) -> str:
-        return f"Comparison({self._estimates!r})"
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "format_version": FORMAT_VERSION,
-            "estimates": {name: e.to_dict() for name, e in self.items()},
-        }
-
-    def __str__(self) -> str:
-        ranked = sorted(self.items(), key=lambda item: -item[1].value)
-        first = ranked[0][1]
-        number = f"{{:.{decimals_for(*(end for e in self.values() for end in e.interval))}f}}".format
-        table = [("Policy", "Real return", f"{first.confidence * 100:.4g}% interval", "Simulator", "Verdict")]
-        table += [
-            (name, number(e.value), " to ".join(map(number, e.interval)), number(e.sim_value), e.verdict)
-            for name, e in ranked
-        ]
-        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        lines = [
-            "   ".join(
-                f"{cell:{side}{width}}" for cell, side, width in zip(row, "<>>><", widths, strict=True)
-            ).rstrip()
-            for row in table
-        ]
-        shared = [reason for reason in first.reasons if all(reason in e.reasons for e in self.values())]
-        own = [f"{name}: {reason}" for name, e in ranked for reason in e.reasons if reason not in shared]
-        episodes = counted(first.episodes, "episode")
-        logs = f"The logs' own return is {number(first.logs_value)}, the mean of {episodes}."
-        return "\n".join([*lines, "", logs, "", f"Why ({first.method}):", *_bullets([*shared, *own])])
-
-
-def _bullets(sentences: Any) -> list[str]:
-    return [
-        textwrap.fill(text, _WIDTH, initial_indent="  - ", subsequent_indent="    ") for text in sentences
-    ]
+def plain(value: Any) -> Any:
+    """As JSON would give it back: lists for tuples, and text for keys."""
+    if isinstance(value, dict):
+        return {str(key): plain(item) for key, item in value.items()}
+    return [plain(item) for item in value] if isinstance(value, list | tuple) else value

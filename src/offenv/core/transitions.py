@@ -1,6 +1,6 @@
 """Checked logs as flat arrays: the only form of them that estimators see."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -24,6 +24,8 @@ class Transitions:
     next_known: Array  # false on a last step whose outcome was not logged
     lengths: Array  # (episodes,)
     controllers: tuple[str | None, ...]  # (episodes,)
+    observation_names: tuple[str, ...] = ()  # as the user knows the columns
+    action_names: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.reward)
@@ -60,12 +62,37 @@ class Transitions:
     def beginnings(self, episodes: Array, longest: int) -> "Transitions":
         """The first steps of some episodes, which are given in rising order."""
         rows = np.isin(self.episode, episodes) & (self.time < longest)
-        by_row = (self.observation, self.action, self.command, self.reward, self.terminated)
-        observation, action, command, reward, terminated = (column[rows] for column in by_row)
-        return Transitions(
-            *(observation, action, command, reward, terminated),
-            self.next_observation[rows],
-            self.next_known[rows],
-            np.minimum(self.lengths[episodes], longest),
-            tuple(self.controllers[episode] for episode in episodes),
+        return self.select(rows, np.minimum(self.lengths[episodes], longest), episodes)
+
+    def affordable(self, rows: int, longest: int, rng: np.random.Generator) -> tuple[Array, int]:
+        """Arguments for `beginnings` that give at most this many rows, from episodes chosen at random."""
+        longest = min(longest, rows // min(self.episodes, 16))
+        order = rng.permutation(self.episodes)
+        return np.sort(order[np.cumsum(np.minimum(self.lengths[order], longest)) <= rows]), longest
+
+    def stretches(self, count: int, longest: int, rng: np.random.Generator) -> "Transitions":
+        """Runs of steps from anywhere in the logs, each as an episode, with `count * longest` rows or so."""
+        firsts = rng.permutation(np.flatnonzero(self.time % longest == 0))
+        lengths = np.minimum(self.lengths[self.episode[firsts]] - self.time[firsts], longest)
+        kept = np.cumsum(lengths) <= count * longest
+        rows = [np.arange(first, first + n) for first, n in zip(firsts[kept], lengths[kept], strict=True)]
+        return self.select(np.concatenate(rows), lengths[kept], self.episode[firsts[kept]])
+
+    def select(self, rows: Array, lengths: Array, episodes: Array) -> "Transitions":
+        """Some rows, as episodes of these lengths, each taken from one of `episodes`."""
+        by_row = (
+            "observation",
+            "action",
+            "command",
+            "reward",
+            "terminated",
+            "next_observation",
+            "next_known",
+        )
+        controllers = tuple(self.controllers[episode] for episode in episodes)
+        return replace(
+            self,
+            lengths=lengths,
+            controllers=controllers,
+            **{name: getattr(self, name)[rows] for name in by_row},
         )

@@ -8,14 +8,16 @@ import numpy as np
 
 from offenv.core.protocols import Actor
 from offenv.core.seeds import stream
-from offenv.core.words import listed
+from offenv.core.words import counted, listed
+from offenv.estimators.drift import measure_drift
 from offenv.estimators.paired import PairedCorrection, paired_correction
-from offenv.estimators.problem import Doubt, Estimator, Finding, Problem
+from offenv.estimators.problem import Doubt, Drift, Estimator, Finding, Problem
 from offenv.grounding.fit import fit_model
 from offenv.rollouts.run import Rollouts, member_spread, roll_out
 from offenv.rollouts.starts import insist_on_sync
 
 _LARGE = 0.1  # of the returns' size
+_ASTRAY = 0.5  # of the real motion
 
 
 def prepare(problem: Problem) -> Estimator:
@@ -27,6 +29,12 @@ def prepare(problem: Problem) -> Estimator:
     note = "Held-out logs show no gap to correct in the simulator."
     if corrections:
         note = f"Held-out logs approved correcting the simulator with {listed(corrections)}."
+
+    drift = problem.for_logs.once(
+        "drift",
+        lambda: measure_drift(problem.plant, plant, problem.logs, twins, stream(problem.seed, "drift")),
+    )
+    notes, doubts = _about_drift(drift, bool(corrections))
 
     def estimate(actor: Actor, simulated: Rollouts) -> Finding:
         rollouts = simulated
@@ -48,11 +56,29 @@ def prepare(problem: Problem) -> Estimator:
             math.hypot(sampling, rollouts.standard_error, unapplied),
             degrees_of_freedom=float(np.clip(problem.logs.episodes - 1, 2, 12)),
             occupancy=rollouts.occupancy,
-            notes=(note,),
-            doubts=tuple(_doubts(paired, rollouts)),
+            notes=(note, *notes),
+            doubts=(*doubts, *_doubts(paired, rollouts)),
+            rollouts=rollouts,
+            plant=plant if corrections else None,
+            drift=drift,
         )
 
     return estimate
+
+
+def _about_drift(drift: Drift | None, corrected: bool) -> tuple[list[str], list[Doubt]]:
+    if drift is None:
+        return [], []
+    before, after, unexplained = (
+        np.mean(e / drift.motion) for e in (drift.before, drift.after, drift.unexplained)
+    )
+    said = (
+        f"{counted(drift.steps, 'step')} ahead on held-out logs, it is off by {after:.0%} of the real motion"
+    )
+    said += f", and the simulator alone by {before:.0%}." if corrected else "."
+    if unexplained > _ASTRAY or (unexplained > _ASTRAY / 5 and after > 1.25 * before):
+        return [], [Doubt(f"The corrected simulator soon strays: {said}")]
+    return [said] * corrected, []
 
 
 def _luck_of_the_logs(problem: Problem, rollouts: Rollouts, paired: PairedCorrection) -> float:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from offenv.core.arrays import Array
 from offenv.core.objective import Objective
 from offenv.core.protocols import Actor, Plant
 from offenv.core.transitions import Transitions
@@ -48,6 +49,18 @@ class Doubt:
 
 
 @dataclass(frozen=True, eq=False)
+class Drift:
+    """Root mean squared errors some steps ahead, on held-out logs. The arrays go by `columns`."""
+
+    steps: int
+    columns: Array  # of the observation
+    motion: Array  # how far the real system moves in that time
+    before: Array  # the simulator's
+    after: Array  # the corrected simulator's
+    unexplained: Array  # the part of that which its own randomness does not account for
+
+
+@dataclass(frozen=True, eq=False)
 class Finding:
     value: float
     standard_error: float  # from resampled episodes and rollout noise together
@@ -56,6 +69,9 @@ class Finding:
     notes: tuple[str, ...] = ()  # what it did, in plain sentences
     doubts: tuple[Doubt, ...] = ()
     uses_logs: bool = True
+    rollouts: Rollouts | None = None  # the episodes behind the value, if it comes from any
+    plant: Plant | None = None  # the corrected simulator that ran them
+    drift: Drift | None = None
 
 
 # Given a policy and its rollouts in the uncorrected simulator.

@@ -43,7 +43,15 @@ def prepare(problem: Problem) -> Estimator:
         rng = stream(problem.seed, "residual rollouts")
         found = roll_out(actor, plant, problem.objective, rng, label="Running the corrected simulator")
         freedom = len(found.returns) - 1
-        return Finding(found.value, found.standard_error, freedom, found.occupancy, doubts=(_UNCHECKED,))
+        return Finding(
+            found.value,
+            found.standard_error,
+            freedom,
+            found.occupancy,
+            doubts=(_UNCHECKED,),
+            rollouts=found,
+            plant=plant,
+        )
 
     return estimate
 

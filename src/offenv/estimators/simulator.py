@@ -18,6 +18,7 @@ def prepare(problem: Problem) -> Estimator:
             simulated.occupancy,
             doubts=(doubt,),
             uses_logs=False,
+            rollouts=simulated,
         )
 
     return estimate

@@ -42,7 +42,7 @@ def read_files(paths: Sequence[Path], columns: ColumnMap) -> Logs:
         count, size = count + len(rows), size + sum(values.size for values in rows.values.values())
         check_size(f"The logs up to {file}", rows=count, numbers=size)
         episodes += episodes_of(_aligned(rows, *first))
-    return Logs(episodes, first and first[1]["observation"])
+    return Logs(episodes, first and first[1]["observation"], first and first[1]["action"])
 
 
 def _files_at(path: Path, columns: ColumnMap) -> list[Path]:

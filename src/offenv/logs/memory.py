@@ -22,7 +22,11 @@ _NEAR_MISSES = {
 }
 
 
-def read_episodes(items: Iterable[Any], observation_names: Sequence[str] | None = None) -> Logs:
+def read_episodes(
+    items: Iterable[Any],
+    observation_names: Sequence[str] | None = None,
+    action_names: Sequence[str] | None = None,
+) -> Logs:
     """Checked copies of the episodes."""
     episodes: list[Episode] = []
     count = size = 0
@@ -31,7 +35,7 @@ def read_episodes(items: Iterable[Any], observation_names: Sequence[str] | None 
         episodes.append(episode)
         count, size = count + len(episode), size + episode.observations.size + episode.actions.size
         check_size("The logs", rows=count, numbers=size)
-    return Logs(episodes, observation_names)
+    return Logs(episodes, observation_names, action_names)
 
 
 def describe(index: int, source: str) -> str:

@@ -1,5 +1,8 @@
 """`prepare`: logs, checked against a simulator, as the flat arrays that estimators use."""
 
+import re
+from collections.abc import Sequence
+
 import numpy as np
 
 from offenv.core.arrays import Array
@@ -55,7 +58,16 @@ def _flatten(logs: Logs, layout: Layout) -> Transitions:
         next_known=next_known,
         lengths=lengths,
         controllers=tuple(episode.policy for episode in logs),
+        observation_names=_names(logs.observation_names, layout.observation_names),
+        action_names=_names(logs.action_names, [f"action_{column}" for column in range(command[0].size)]),
     )
+
+
+def _names(logged: Sequence[str] | None, otherwise: Sequence[str]) -> tuple[str, ...]:
+    """The logs' own, unless they are mere positions."""
+    if logged is None or len(logged) != len(otherwise) or all(re.fullmatch(r"obs_\d+", n) for n in logged):
+        return tuple(otherwise)
+    return tuple(logged)
 
 
 def _require_rewards(logs: Logs) -> None:

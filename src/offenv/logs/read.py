@@ -82,7 +82,8 @@ def _read(source: Source, columns: ColumnMap) -> Logs:
         raise InputError(
             f"{next(iter(columns.given))}= maps the columns of a file. Leave it out for episodes."
         )
-    return read_episodes(chain(head, items), source.observation_names if isinstance(source, Logs) else None)
+    names = (source.observation_names, source.action_names) if isinstance(source, Logs) else ()
+    return read_episodes(chain(head, items), *names)
 
 
 def _path(item: object) -> Path:
@@ -101,4 +102,4 @@ def _terminate_short_episodes(logs: Logs) -> Logs:
         else episode
         for episode in logs
     )
-    return Logs(episodes, logs.observation_names)
+    return Logs(episodes, logs.observation_names, logs.action_names)

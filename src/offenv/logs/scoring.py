@@ -64,14 +64,4 @@ def _only(steps: Transitions, keep: Array) -> Transitions:
     if keep.all():
         return steps
     lengths = np.bincount(steps.episode[keep], minlength=steps.episodes)
-    return Transitions(
-        observation=steps.observation[keep],
-        action=steps.action[keep],
-        command=steps.command[keep],
-        reward=steps.reward[keep],
-        terminated=steps.terminated[keep],
-        next_observation=steps.next_observation[keep],
-        next_known=steps.next_known[keep],
-        lengths=lengths[lengths > 0],
-        controllers=tuple(name for name, length in zip(steps.controllers, lengths, strict=True) if length),
-    )
+    return steps.select(keep, lengths[lengths > 0], np.flatnonzero(lengths))

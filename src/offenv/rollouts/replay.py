@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
 
@@ -30,11 +31,17 @@ class Replay:
 
 
 def replay(
-    plant: Plant, logs: Transitions, actions: Array, rng: np.random.Generator, settle: Settle | None = None
+    plant: Plant,
+    logs: Transitions,
+    actions: Array,
+    rng: np.random.Generator,
+    settle: Settle | None = None,
+    begin: Callable[[Any, Array], None] | None = None,
 ) -> Replay:
     """Replay the logs once for each variant of their `actions`, `(variants, rows, ...)`.
 
     Episodes run in order with a sync before each step, so that hidden state runs on as it did in reality.
+    `begin` is shown each new state, and the episode that each of its copies will follow.
     """
     shape = (len(actions), len(logs))
     start, twin = (np.empty(shape + logs.observation.shape[1:], logs.observation.dtype) for _ in range(2))
@@ -44,6 +51,8 @@ def replay(
         for copies in lockstep.batches(lengths, plant.max_batch):
             variant, episodes = np.divmod(copies, logs.episodes)
             state, observation = plant.reset(len(copies), rng)
+            if begin is not None:
+                begin(state, episodes)
             for time, (rows, running) in enumerate(lockstep.steps(logs, episodes)):
                 target = logs.observation[rows]
                 if settle is not None:

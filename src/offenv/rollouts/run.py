@@ -1,6 +1,7 @@
 """Run a policy in a simulator until its mean return is known well enough."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -54,10 +55,11 @@ def roll_out(
     done, spent = 0, 0.0
     # The first look is large enough that a rare failure is not mistaken for no spread at all.
     wanted = int(np.clip(budget / 4 / (objective.steps * plant.step_cost), _FEWEST_EPISODES, 2048))
+    sizes = _batch_sizes(wanted, min(plant.max_batch, _LARGEST_BATCH))
+    n = next(sizes)
     with stage(label, budget) as advance:
         while True:
-            while done < wanted:
-                n = min(wanted - done, plant.max_batch, _LARGEST_BATCH)
+            while done + n / 2 <= wanted:
                 for_starts, for_plant, for_policy = rng.spawn(3)
                 state, first = begin(plant, n, objective.starts, for_starts)
                 members = np.zeros(n, int) if members_of is None else members_of(state)
@@ -65,7 +67,7 @@ def roll_out(
                 del state  # only one may be alive when the next batch is reset
                 spent += episodes.run(actor, plant, objective, for_plant, for_policy, recorder, advance)
                 batches.append((first, episodes.returns, episodes.terminated, members))
-                done += n
+                done, n = done + n, next(sizes)
             first, returns, terminated, members = map(np.concatenate, zip(*batches, strict=True))
             evened, extra_variance = even_out_starts(plant, first, returns, objective.starts, rng)
             value = float(evened.mean())
@@ -75,9 +77,17 @@ def roll_out(
             )
             needed = done * (error / enough) ** 2
             wanted = int(min(1.2 * needed, done * budget / spent, _MOST_EPISODES))
-            if needed <= done or wanted < 1.2 * done:
+            if needed <= done or wanted < max(1.2 * done, done + n / 2):
                 occupancy = recorder.finish(returns)
                 return Rollouts(value, error, returns, evened, terminated, first, members, occupancy)
+
+
+def _batch_sizes(first_look: int, largest: int) -> Iterator[int]:
+    """The same for every policy: a batch of another size would deal its random numbers to other episodes."""
+    done, smallest = 0, math.ceil(first_look / math.ceil(first_look / largest))
+    while True:
+        yield (size := min(max(done // 4, smallest), largest))
+        done += size
 
 
 def member_spread(returns: Array, members: Array) -> float:

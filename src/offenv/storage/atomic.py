@@ -11,6 +11,16 @@ from typing import BinaryIO
 from offenv.core.errors import InputError
 
 
+def check_destination(path: Path | None, source: Path | None = None) -> None:
+    """Before a long run: that its output can go there, and will not replace its input."""
+    if path is None:
+        return
+    if path.is_dir() or not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
+        raise InputError(f"Cannot write {path}. Choose a file in a folder you can write to.")
+    if source is not None and path.resolve() == source.resolve():
+        raise InputError(f"Writing {path} would replace the input. Choose another file.")
+
+
 @contextmanager
 def replacing(path: str | PathLike[str]) -> Iterator[BinaryIO]:
     path = Path(path)

@@ -1,84 +1,150 @@
 """From an estimator's finding to an interval and a verdict."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.special import stdtrit
 
 from offenv.core.arrays import Array
+from offenv.core.protocols import Actor
 from offenv.core.results import Estimate, Verdict
 from offenv.core.seeds import stream
 from offenv.core.words import counted
 from offenv.estimators.problem import Doubt, Finding, Problem
 from offenv.rollouts.run import Rollouts
-from offenv.trust.overlap import overlap
+from offenv.trust.advice import regions_to_log
+from offenv.trust.outcomes import outcomes, split_ensemble
+from offenv.trust.overlap import Overlap, overlap
+from offenv.trust.own import combine, own_episodes
+from offenv.trust.starts import check_starts
 
 _GOOD_OVERLAP, _LEAST_OVERLAP = 0.85, 0.5
+_OWN_OVERLAP = 0.95  # about what a logged controller's next episodes would have
 _ENOUGH_EPISODES, _FEWEST_EPISODES = 5, 2
 _FEWEST_STEPS = 30
-_MODEL_ERROR = 0.03  # the share of a correction that is taken to be wrong even where the logs are dense
 _WIDE = 0.5  # a half-width, as a share of the size of a return
 
 
-def judge(
-    problem: Problem, finding: Finding, simulated: Rollouts, method: str, confidence: float, name: str | None
-) -> Estimate:
-    logs, objective = problem.logs, problem.objective
-    logged = logs.returns(objective.gamma, objective.steps)
-    near = problem.for_policy.once(
-        finding.occupancy,
-        lambda: overlap(problem.plant.layout, logs, finding.occupancy, stream(problem.seed, "overlap")),
-    )
-    lowest, highest = _possible(problem)
-    value = float(np.clip(finding.value, lowest, highest))
-    size = max(abs(value), float(np.abs(simulated.returns).mean()))
+@dataclass(frozen=True, eq=False)
+class Case:
+    """A policy, and all that has been found out about it."""
 
-    def half_width(error: float) -> float:
-        return float(stdtrit(finding.degrees_of_freedom, (1 + confidence) / 2)) * error
+    problem: Problem
+    actor: Actor
+    name: str | None
+    method: str
+    simulated: Rollouts
+    finding: Finding
+    mistakes: Sequence[Doubt | str] = ()
+    overlap: Overlap = field(init=False)
 
-    doubts, notes, error = list(finding.doubts), list(finding.notes), finding.standard_error
-    if finding.uses_logs:
-        if near >= _GOOD_OVERLAP:
-            notes.append(f"The logs overlap {near:.0%} of where this policy goes.")
-        doubts += _doubts_about_logs(problem, near)
-        # Away from the logs nothing is known: the simulator may be as wrong again, or, far away, wholly so.
-        gap = abs(value - simulated.value)
-        error = math.hypot(error, (_MODEL_ERROR + 1 - near) * gap, (1 - near) ** 2 * size)
-        if any(doubt.fatal for doubt in doubts):
-            error = max(error, gap, size / 2, abs(value - logged.mean()) / 2)
-        elif half_width(error) > _WIDE * size:
-            doubts.append(
-                Doubt("The interval is wide for the size of the return. More episodes would narrow it.")
-            )
-    own = _own_returns(problem, logged, name)
-    if len(own):
-        episodes = counted(len(own), "episode")
-        sentence = f"The logs hold {episodes} of {name!r} itself, with a mean return of {own.mean():.4g}"
-        if _contradicts(own, simulated.returns, value, half_width(error)):
-            doubts.append(Doubt(f"{sentence}, which contradicts the estimate."))
-            error = max(error, abs(own.mean() - value))
-        else:
-            notes.append(f"{sentence}.")
+    def __post_init__(self) -> None:
+        problem, occupancy = self.problem, self.finding.occupancy
+        found = problem.for_policy.once(
+            occupancy,
+            lambda: overlap(problem.plant.layout, problem.logs, occupancy, stream(problem.seed, "overlap")),
+        )
+        object.__setattr__(self, "overlap", found)
 
-    doubts.sort(key=lambda doubt: not doubt.fatal)
+
+@dataclass(frozen=True)
+class _Answer:
+    value: float
+    half_width: float
+    remarks: list[Doubt | str]
+    modelled: bool = True  # false if real episodes have overruled the model
+
+
+def judge(case: Case, confidence: float) -> Estimate:
+    problem, finding = case.problem, case.finding
+    own, whole = own_episodes(problem.logs, problem.objective, case.name)
+    answer = _with_own_episodes(case, _from_the_model(case, confidence), own, whole, confidence)
+    remarks = [*case.mistakes, *answer.remarks]
+    doubts = sorted((each for each in remarks if isinstance(each, Doubt)), key=lambda each: not each.fatal)
     verdict: Verdict = "supported" if not doubts else "unsupported" if doubts[0].fatal else "weak"
-    return Estimate(
-        value=value,
-        interval=(max(value - half_width(error), lowest), min(value + half_width(error), highest)),
-        sim_value=simulated.value,
-        verdict=verdict,
-        reasons=(*(doubt.reason for doubt in doubts), *notes),
-        method=method,
-        confidence=confidence,
-        logs_value=float(logged.mean()),
-        episodes=logs.episodes,
-        overlap=near,
-        gamma=objective.gamma,
-        horizon=objective.horizon,
-        seed=problem.seed,
-        name=name,
+    low, high = np.clip(
+        [answer.value - answer.half_width, answer.value + answer.half_width], *_possible(problem)
     )
+    return Estimate(
+        value=float(np.clip(answer.value, low, high)),
+        interval=(float(low), float(high)),
+        sim_value=case.simulated.value,
+        verdict=verdict,
+        reasons=(*(doubt.reason for doubt in doubts), *(each for each in remarks if isinstance(each, str))),
+        method=case.method,
+        confidence=confidence,
+        logs_value=_logged_value(problem),
+        episodes=problem.logs.episodes,
+        overlap=case.overlap.share,
+        gamma=problem.objective.gamma,
+        horizon=problem.objective.horizon,
+        seed=problem.seed,
+        name=case.name,
+        own_returns=tuple(own.tolist()) if whole.all() else (),
+        log_next=regions_to_log(problem, finding.occupancy, case.overlap) if finding.uses_logs else (),
+        **(outcomes(finding.rollouts) if finding.rollouts is not None and answer.modelled else {}),
+    )
+
+
+def _from_the_model(case: Case, confidence: float) -> _Answer:
+    problem, finding, simulated, near = case.problem, case.finding, case.simulated, case.overlap.share
+    value = float(np.clip(finding.value, *_possible(problem)))
+    errors_wide = float(stdtrit(finding.degrees_of_freedom, (1 + confidence) / 2))
+    remarks: list[Doubt | str] = [*finding.doubts, *finding.notes]
+    if not finding.uses_logs:
+        return _Answer(value, errors_wide * finding.standard_error, remarks)
+
+    remarks += _about_the_logs(problem, near)
+    if finding.rollouts is not None and (split := split_ensemble(finding.rollouts)):
+        remarks.append(split)
+    # Away from the logs nothing is known: the simulator may be as wrong again, or, far away, wholly so.
+    size, gap = max(abs(value), float(np.abs(simulated.returns).mean())), abs(value - simulated.value)
+    unknown = max(1 - near / _OWN_OVERLAP, 0)
+    error = math.hypot(finding.standard_error, unknown * gap, unknown**2 * size)
+    if any(isinstance(each, Doubt) and each.fatal for each in (*case.mistakes, *remarks)):
+        error = max(error, gap, size / 2, abs(value - _logged_value(problem)) / 2)
+    elif errors_wide * error > _WIDE * size:
+        remarks.append(
+            Doubt("The interval is wide for the size of the return. More episodes would narrow it.")
+        )
+    if starts := check_starts(problem, case.actor, finding, simulated, errors_wide * error):
+        remarks.append(starts)
+    return _Answer(value, errors_wide * error, remarks)
+
+
+def _with_own_episodes(case: Case, model: _Answer, own: Array, whole: Array, confidence: float) -> _Answer:
+    if not len(own):
+        return model
+    held = f"The logs hold {counted(len(own), 'episode')} of {case.name!r} itself"
+    if not whole.all():
+        # The whole ones alone would be those that terminated: no fair sample.
+        note = f"{held}, but {np.sum(~whole)} stop before the horizon, so their returns are not used."
+        return _Answer(model.value, model.half_width, [*model.remarks, note])
+    held += f", with a mean return of {own.mean():.4g}"
+    if not case.finding.uses_logs or any(isinstance(each, Doubt) and each.fatal for each in case.mistakes):
+        return _Answer(model.value, model.half_width, [*model.remarks, f"{held}."])
+
+    modelled = (case.finding.rollouts or case.simulated).returns
+    both = combine(own, modelled, model.value, model.half_width, confidence)
+    remarks, enough = model.remarks, len(own) >= _ENOUGH_EPISODES
+    if enough and both.weight > 0.9:
+        # The answer no longer rests on the model, so what is doubtful about that does not count against it.
+        remarks = [f"Of the model: {each.reason}" if isinstance(each, Doubt) else each for each in remarks]
+    if both.contradicts:
+        said = Doubt(
+            f"{held}, which contradicts the model's {model.value:.4g}. The estimate is theirs alone. Check "
+            "that the name means the same policy.",
+            fatal=len(own) < _FEWEST_EPISODES,
+        )
+        return _Answer(both.value, both.half_width, [said, *remarks], modelled=False)
+    said = f"{held}. They have {both.weight:.0%} of the weight, and the model's {model.value:.4g} the rest."
+    return _Answer(both.value, both.half_width, [said, *remarks], modelled=both.weight <= 0.9)
+
+
+def _logged_value(problem: Problem) -> float:
+    return float(problem.logs.returns(problem.objective.gamma, problem.objective.steps).mean())
 
 
 def _possible(problem: Problem) -> tuple[float, float]:
@@ -87,9 +153,11 @@ def _possible(problem: Problem) -> tuple[float, float]:
     return float(min(low, low * mass)), float(max(high, high * mass))
 
 
-def _doubts_about_logs(problem: Problem, near: float) -> Iterator[Doubt]:
+def _about_the_logs(problem: Problem, near: float) -> Iterator[Doubt | str]:
     logs = problem.logs
-    if near < _GOOD_OVERLAP:
+    if near >= _GOOD_OVERLAP:
+        yield f"The logs overlap {near:.0%} of where this policy goes."
+    else:
         yield Doubt(
             f"The logs overlap only {near:.0%} of where this policy goes; elsewhere the estimate rests on "
             "the simulator. Log a controller that behaves more like it.",
@@ -101,15 +169,3 @@ def _doubts_about_logs(problem: Problem, near: float) -> Iterator[Doubt]:
             "little to check a correction on episodes that it has not seen. Log more.",
             fatal=logs.episodes < _FEWEST_EPISODES or len(logs) < _FEWEST_STEPS,
         )
-
-
-def _own_returns(problem: Problem, logged: Array, name: str | None) -> Array:
-    """The returns of the policy's own logged episodes, where they ran to their end or to the horizon."""
-    logs = problem.logs
-    whole = logs.terminated[logs.first_rows + logs.lengths - 1] | (logs.lengths >= problem.objective.steps)
-    return logged[whole & np.array([name is not None and own == name for own in logs.controllers])]
-
-
-def _contradicts(own: Array, simulated: Array, value: float, half_width: float) -> bool:
-    spread = max(simulated.std(), own.std(ddof=1) if len(own) > 1 else 0)
-    return bool(abs(own.mean() - value) > half_width + 3 * spread / math.sqrt(len(own)))

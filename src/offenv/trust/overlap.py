@@ -1,5 +1,7 @@
 """How much of where a policy goes the logs have been."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from gymnasium.spaces import Discrete
 from scipy.spatial.distance import cdist
@@ -14,8 +16,18 @@ _QUERIES, _REFERENCES, _PIECE = 1500, 12_000, 250
 _NEAR = 0.3  # in standard deviations of the logs; always counts as near, however dense they are
 
 
-def overlap(layout: Layout, logs: Transitions, occupancy: Occupancy, rng: np.random.Generator) -> float:
-    """The share of the occupancy that is about as near a logged step as logged steps are to other episodes'.
+@dataclass(frozen=True, eq=False)
+class Overlap:
+    rows: Array  # drawn from the occupancy by weight
+    remoteness: Array  # of each from the logs; up to 1 is near
+
+    @property
+    def share(self) -> float:
+        return float(np.mean(self.remoteness <= 1))
+
+
+def overlap(layout: Layout, logs: Transitions, occupancy: Occupancy, rng: np.random.Generator) -> Overlap:
+    """A step is near if it is about as near a logged step as logged steps are to other episodes'.
 
     Discrete values must match exactly. Goals and clocks are left out, as they are from the correction.
     """
@@ -34,7 +46,9 @@ def overlap(layout: Layout, logs: Transitions, occupancy: Occupancy, rng: np.ran
             columns.append(encode(values))
     logged, visited = np.arange(len(logs)), len(logs) + np.arange(len(drawn))
     if not columns:
-        return float(np.isin(kind[visited], kind[logged]).mean())
+        cells, cell = np.unique(kind, return_inverse=True)
+        visits = np.bincount(cell[logged], minlength=len(cells))[cell[visited]]
+        return Overlap(drawn, np.where(visits > 0, 1 / np.sqrt(np.maximum(visits, 1)), 2.0))
 
     points = np.concatenate(columns, axis=1)
     points = Scaling.of(points[logged])(points)
@@ -52,4 +66,4 @@ def overlap(layout: Layout, logs: Transitions, occupancy: Occupancy, rng: np.ran
     usual = distances(references[:_QUERIES])
     usual = usual[np.isfinite(usual)]
     radius = max(_NEAR, 1.5 * np.quantile(usual, 0.9)) if len(usual) else _NEAR
-    return float(np.mean(distances(visited) <= radius))
+    return Overlap(drawn, distances(visited) / radius)

@@ -19,7 +19,8 @@ from offenv.logs.prepare import prepare
 from offenv.policies.open import open_policy
 from offenv.rollouts.run import Rollouts, roll_out
 from offenv.simulators.open import open_simulator
-from offenv.trust.judge import judge
+from offenv.trust.judge import Case, judge
+from offenv.trust.mistakes.search import find_mistakes
 
 _CONFIDENCE = 0.9
 
@@ -85,6 +86,11 @@ def _measure(experiment: Experiment, cell: Cell, shared: _Shared, store: Store) 
     )
     method, prepare_method = resolve(options["method"], target.plant)
     finding = prepare_method(problem)(target.actor, target.simulated)
-    estimate = judge(problem, finding, target.simulated, method, _CONFIDENCE, None)
+    mistakes = shared.by_data_set.once(
+        "mistakes", partial(find_mistakes, target.plant, problem.logs, cell.seed)
+    )
+    estimate = judge(
+        Case(problem, target.actor, None, method, target.simulated, finding, mistakes), _CONFIDENCE
+    )
     truth = store.truth((cell.system, cell.gap, cell.target), partial(task.truth, experiment.truth_episodes))
     return Measured(cell, estimate, *truth)

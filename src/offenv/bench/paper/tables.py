@@ -39,7 +39,7 @@ def entries(runs: Sequence[Measured]) -> list[dict[str, Any]]:
                 "interval": log10_mse_interval(group),
                 "gain": float(np.log10(simulator)) - log10_mse(group),
                 "truth_log10_mse": float(np.log10(noise)) if noise else None,
-                "covered": sum(r.estimate.interval[0] <= r.truth <= r.estimate.interval[1] for r in group),
+                "covered": sum(run.covered for run in group),
                 "unsupported": sum(run.estimate.verdict == "unsupported" for run in group),
             }
         )

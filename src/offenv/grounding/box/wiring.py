@@ -124,10 +124,7 @@ def _refine_overdrive(
 
 def _affordable(logs: Transitions, plant: Plant, rng: np.random.Generator) -> Transitions:
     rows = int(np.clip(_BUDGET / plant.step_cost, _FEWEST_ROWS, _MOST_ROWS))
-    longest = min(_LONGEST, rows // min(logs.episodes, 16))
-    order = rng.permutation(logs.episodes)
-    within = np.cumsum(np.minimum(logs.lengths[order], longest)) <= rows
-    return logs.beginnings(np.sort(order[within]), longest)
+    return logs.beginnings(*logs.affordable(rows, _LONGEST, rng))
 
 
 def _neighbours(wiring: Wiring, continuous: bool, noisy: Array, index: int) -> Iterator[Wiring]:

@@ -1,0 +1,167 @@
+"""Policies that stray from the logs, on stand-ins that differ most where the logs do not go."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from offenv.api import compare, evaluate
+from offenv.bench.cells import Cell, Measured, Store, options_of
+from offenv.bench.machines import Feedback, Lifter, Slider, Swing
+from offenv.bench.task import Task
+from offenv.core.comparison import Comparison
+from offenv.core.episodes import Episode
+from offenv.core.progress import stage
+from offenv.core.results import Region
+from offenv.core.seeds import stream
+
+_EXTRA, _POOL = 10, 200  # episodes
+_TRUTH_EPISODES = 20_000
+_OVERLAPS = ((0.95, 1.0), (0.85, 0.95), (0.5, 0.85), (0.0, 0.5))
+
+
+def _slide_to(real: Slider, aim: float, dither: float = 0.0) -> Task:
+    controllers = {"soft": Feedback((2.0, 1.5), 0.8), "stiff": Feedback((5.0, 2.5), 0.8)}
+    return Task(Slider(), real, Feedback((4.0, 2.5), dither, aim), controllers, horizon=60)
+
+
+def _lift_to(aim: float, dither: float = 0.0) -> Task:
+    controllers = {"gentle": Lifter(5, 3, 4, 0.8), "firm": Lifter(10, 3, 4, 0.8)}
+    return Task(
+        Swing(), Swing(gravity=12.0, drag=1.0, jitter=1.0), Lifter(8, 3, dither, aim), controllers, 60
+    )
+
+
+# From where the policy aims, and its dither, to a task. The logs' controllers aim at the first of these.
+_SYSTEMS: dict[str, tuple[Callable[..., Task], Sequence[float]]] = {
+    "stiffening-spring": (partial(_slide_to, Slider(stiffening=0.4, gusts=0.3)), (0, 0.3, 0.6, 1, 1.5, 2.5)),
+    "hidden-slope": (partial(_slide_to, Slider(mass=1.3, slope=1.5, gusts=0.3)), (0, 0.3, 0.6, 1, 1.5, 2.5)),
+    "higher-swing": (_lift_to, (0.8, 1.0, 1.2, 1.5, 2.0, 2.5)),
+}
+_ADVISED = {"stiffening-spring": 1.5, "higher-swing": 2.0}
+
+
+def overlap_rows(method: str, episodes: int, seeds: int, store: Store) -> list[dict[str, Any]]:
+    @cache
+    def all_aims(system: str, seed: int) -> Comparison:
+        make, aims = _SYSTEMS[system]
+        task, policies = make(aims[0]), {str(aim): make(aim).policy for aim in aims}
+        options = options_of(method, task.gamma)
+        return compare(
+            policies, task.simulator, task.logs(episodes, seed), horizon=task.horizon, seed=seed, **options
+        )
+
+    def measure(cell: Cell) -> Measured:
+        assert cell.target is not None
+        return Measured(
+            cell, all_aims(cell.system, cell.seed)[cell.target], *_truth(cell.system, cell.target, store)
+        )
+
+    cells = [
+        Cell(system, method, episodes, repeat, target=str(aim))
+        for system, (_, aims) in _SYSTEMS.items()
+        for repeat in range(seeds)
+        for aim in aims
+    ]
+    runs = _measured(cells, measure, store)
+    groups = {
+        f"{low:.0%} to {high:.0%}": [r for r in runs if low <= min(r.estimate.overlap, 0.999) < high]
+        for low, high in _OVERLAPS
+    }
+    return [
+        {"method": method, "overlap": label, **_verdicts(group)}
+        for label, group in (groups | {"all": runs}).items()
+    ]
+
+
+def _verdicts(runs: Sequence[Measured]) -> dict[str, int]:
+    verdicts = [run.estimate.verdict for run in runs]
+    far_off = [run.estimate.verdict for run in runs if abs(run.error) > 2 * run.half_width]
+    counts = {verdict: verdicts.count(verdict) for verdict in ("supported", "weak", "unsupported")}
+    return {
+        "runs": len(runs),
+        "covered": sum(run.covered for run in runs),
+        **counts,
+        "supported_but_far_off": far_off.count("supported"),
+    }
+
+
+def advice_rows(method: str, episodes: int, seeds: int, store: Store) -> list[dict[str, Any]]:
+    """The interval's half-width after ten more episodes, chosen in three ways."""
+    kinds = ("before", "same-kind", "varied", "suggested")
+
+    def measure(cell: Cell) -> Measured:
+        make, aims = _SYSTEMS[cell.system]
+        task, rng = make(_ADVISED[cell.system]), stream(cell.seed, "aims")
+        logs, extra = task.logs(episodes, cell.seed), []
+        if cell.target == "same-kind":
+            extra = task.logs(_EXTRA, cell.seed + 10_000)
+        elif cell.target != "before":
+            # What a team could do: run controllers with other aims, and keep those that go where asked.
+            varied = {
+                f"aim {i}": make(aim, 1.0).policy
+                for i, aim in enumerate(rng.uniform(-1, 1, _POOL) * aims[-1])
+            }
+            extra = list(replace(task, controllers=varied).logs(_POOL, cell.seed))
+            if cell.target == "suggested":
+                first = replace(cell, target="before")
+                regions = store.cell(first, partial(measure, first)).estimate.log_next
+                extra.sort(key=lambda episode: -_time_within(regions, episode, task))
+        options = options_of(method, task.gamma)
+        found = evaluate(
+            task.policy,
+            task.simulator,
+            logs + extra[:_EXTRA],
+            horizon=task.horizon,
+            seed=cell.seed,
+            **options,
+        )
+        return Measured(cell, found, *_truth(cell.system, str(_ADVISED[cell.system]), store))
+
+    cells = [
+        Cell(s, method, episodes, i, target=kind) for s in _ADVISED for i in range(seeds) for kind in kinds
+    ]
+    runs, rows = _measured(cells, measure, store), []
+    for system in _ADVISED:
+        for kind in kinds:
+            own = [run for run in runs if (run.cell.system, run.cell.target) == (system, kind)]
+            half_width = float(np.median([run.half_width for run in own]))
+            rows.append(
+                {
+                    "system": system,
+                    "method": method,
+                    "logs": kind,
+                    "median_half-width": half_width,
+                    "runs": len(own),
+                    "covered": sum(run.covered for run in own),
+                }
+            )
+    return rows
+
+
+def _time_within(regions: Sequence[Region], episode: Episode, task: Task) -> float:
+    columns = dict(zip(task.simulator.observation_names, episode.observations[:-1].T, strict=True))
+    columns["action_0"] = episode.actions[:, 0]
+    return sum(
+        region.share
+        * np.all(
+            [(low <= columns[name]) & (columns[name] <= high) for name, (low, high) in region.ranges.items()],
+            axis=0,
+        ).mean()
+        for region in regions
+    )
+
+
+def _truth(system: str, aim: str, store: Store) -> tuple[float, float]:
+    return store.truth((system, aim), partial(_SYSTEMS[system][0](float(aim)).truth, _TRUTH_EPISODES))
+
+
+def _measured(cells: Sequence[Cell], measure: Callable[[Cell], Measured], store: Store) -> list[Measured]:
+    runs = []
+    with stage("Benchmark", len(cells)) as advance:
+        for cell in cells:
+            runs.append(store.cell(cell, partial(measure, cell)))
+            advance(1)
+    return runs

@@ -1,0 +1,48 @@
+"""Results as a notebook shows them. Colours are translucent, to suit a light or a dark theme."""
+
+from collections.abc import Iterable
+from html import escape
+from typing import TYPE_CHECKING
+
+from offenv.core import text
+
+if TYPE_CHECKING:
+    from offenv.core.results import Estimate
+
+_TINTS = {"supported": "#2e9e5b33", "weak": "#e0a00040", "unsupported": "#d6393940"}
+
+
+def estimate_html(estimate: "Estimate") -> str:
+    verdict = escape(f"{text.HEADLINES[estimate.verdict]} ({estimate.method})")
+    parts = [
+        table_html(text.figures(estimate), "<><", header=False),
+        f'<p><b style="background:{_TINTS[estimate.verdict]};padding:.2em .5em">{verdict}</b></p>',
+        list_html(estimate.reasons),
+        *(f"<p>{escape(single)}</p>" for single in filter(None, [text.single_episodes(estimate)])),
+    ]
+    if estimate.log_next:
+        parts.append(
+            f"<details><summary>Log next</summary>{list_html(map(str, estimate.log_next))}</details>"
+        )
+    return fragment(parts)
+
+
+def fragment(parts: Iterable[str]) -> str:
+    # The classes keep MathJax away from a name with dollar signs in it.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+def table_html(table: text.Table, sides: str, header: bool = True) -> str:
+    def line(row: Iterable[str], tag: str) -> str:
+        cells = (
+            f'<{tag} style="text-align:{"left" if side == "<" else "right"}">{escape(cell)}</{tag}>'
+            for cell, side in zip(row, sides, strict=True)
+        )
+        return f"<tr>{''.join(cells)}</tr>"
+
+    lines = (line(row, "th" if header and not index else "td") for index, row in enumerate(table))
+    return f"<table>{''.join(lines)}</table>"
+
+
+def list_html(sentences: Iterable[str]) -> str:
+    return f"<ul>{''.join(f'<li>{escape(sentence)}</li>' for sentence in sentences)}</ul>"

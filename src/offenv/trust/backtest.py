@@ -1,0 +1,75 @@
+"""Score predictions against the real episodes that were held out from them."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from scipy.special import stdtrit
+from scipy.stats import rankdata
+
+from offenv.core.arrays import Array
+from offenv.core.backtest import Backtest, Real, Scores
+from offenv.core.errors import InputError
+from offenv.core.objective import Objective
+from offenv.core.results import Estimate
+from offenv.core.transitions import Transitions
+from offenv.core.words import listed
+from offenv.trust.own import own_episodes
+
+_ENOUGH_FREEDOM = 4  # for a policy's own scatter to be trusted; with less, that of all policies is pooled
+
+
+def real_returns(logs: Transitions, objective: Objective, names: list[str]) -> dict[str, Array]:
+    """Each policy's logged returns. Raises unless there is something to hold out, and something left."""
+    logged = [name for name in dict.fromkeys(logs.controllers) if name is not None]
+    if not logged:
+        raise InputError(
+            "The logs do not name their policies, so none can be held out. Add a `policy` column, or give "
+            "each episode a `policy`."
+        )
+    if missing := [name for name in names if name not in logged]:
+        raise InputError(
+            f"The logs hold no episode of {missing[0]!r}. Name each policy as the logs do: "
+            f"{listed([*map(repr, logged[:40])])}."
+        )
+    if len(set(logs.controllers)) == 1:
+        raise InputError(
+            f"Every logged episode is of {logged[0]!r}, so none is left to predict it from. Add logs of "
+            "another controller."
+        )
+    returns = {}
+    for name in names:
+        returns[name], whole = own_episodes(logs, objective, name)
+        if not whole.all():
+            shortest = logs.lengths[[own == name for own in logs.controllers]][~whole].min()
+            raise InputError(
+                f"An episode of {name!r} was cut off after {shortest} steps, before the horizon, so its real "
+                f"return is unknown. Give horizon={shortest}, or ended_early='terminated' if it failed there."
+            )
+    return returns
+
+
+def score(estimates: dict[str, Estimate], returns: Mapping[str, Array], confidence: float) -> Backtest:
+    squares = {name: np.sum((own - own.mean()) ** 2) for name, own in returns.items()}
+    pooled = sum(squares.values()), sum(len(own) - 1 for own in returns.values())
+    real = {}
+    for name, own in returns.items():
+        total, freedom = (squares[name], len(own) - 1) if len(own) > _ENOUGH_FREEDOM else pooled
+        noise = stdtrit(freedom, (1 + confidence) / 2) * np.sqrt(total / freedom / len(own)) if freedom else 0
+        real[name] = Real(float(own.mean()), float(noise), len(own))
+
+    truth, noise = np.array([(each.value, each.half_width) for each in real.values()]).T
+    value, low, high, simulated = np.array(
+        [(each.value, *each.interval, each.sim_value) for each in map(estimates.__getitem__, real)]
+    ).T
+    reach = np.hypot(np.where(truth > value, high - value, value - low), noise)
+    return Backtest(estimates, real, _scores(value, truth, reach), _scores(simulated, truth, noise))
+
+
+def _scores(predicted: Array, truth: Array, reach: Array) -> Scores:
+    errors, ranked = np.abs(predicted - truth), len(truth) > 2 and np.ptp(predicted) and np.ptp(truth)
+    return Scores(
+        float(errors.mean()),
+        float(np.corrcoef(rankdata(predicted), rankdata(truth))[0, 1]) if ranked else None,
+        float(truth.max() - truth[predicted == predicted.max()].mean()),
+        float(np.mean(errors <= reach + 1e-9 * np.abs(truth))),
+    )

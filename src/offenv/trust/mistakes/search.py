@@ -1,0 +1,165 @@
+"""Try each other reading of the logs, and believe one only if it explains what no real gap does."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import chain, islice
+from typing import TypeVar
+
+import numpy as np
+from gymnasium.spaces import Box
+
+from offenv.core.arrays import Array
+from offenv.core.errors import InputError
+from offenv.core.progress import stage
+from offenv.core.protocols import Plant
+from offenv.core.seeds import stream
+from offenv.core.transitions import Transitions
+from offenv.estimators.problem import Doubt
+from offenv.grounding.box.probing import wander
+from offenv.rollouts.replay import replay
+from offenv.trust.mistakes import readings
+from offenv.trust.mistakes.readings import Reading
+
+_STRETCHES, _LENGTH, _WARM_UP = 16, 12, 3  # hidden state is unknown at the start of a stretch
+_FEWEST_ROWS = 30
+_FLOOR = 2e-3  # a squared error below this share of a column's motion is as good as none
+_SUSPECT = 0.03
+_WORST = 4.0
+_ROUNDS = 3
+_BUDGET, _MOST_READINGS = 3e6, 600  # for a round; the first is in step cost
+_PERIODS = np.geomspace(0.05, 20, 241)
+_SLIGHTEST_PERIOD = np.log(1.35)  # less than that, and drag or a heavier load looks the same
+T = TypeVar("T")
+
+
+def find_mistakes(plant: Plant, logs: Transitions, seed: int) -> list[Doubt | str]:
+    """Doubts that name the mistakes; and a note, for the one that a real delay looks just like."""
+    if not plant.can_sync:
+        return []
+    search = _Search(plant, logs, seed)
+    if np.sum(search.judged) < _FEWEST_ROWS:
+        return []
+    found: list[Doubt | str] = []
+    with stage("Checking the set-up", _ROUNDS) as advance:
+        for _ in range(_ROUNDS):
+            errors, reading = search.best_reading()
+            if reading is None:
+                late = readings.delayed(search.logs, plant.layout)
+                return found + [late.reason] * _explains(search.errors(late.logs), errors, late.gain)
+            found.append(Doubt(reading.reason, reading.fatal))
+            if reading.logs is search.logs:
+                break
+            search.logs = reading.logs
+            advance(1)
+    return found
+
+
+class _Search:
+    def __init__(self, plant: Plant, logs: Transitions, seed: int) -> None:
+        self._plant, self._seed = plant, seed
+        self._extremes = np.array([logs.command.min(axis=0), logs.command.max(axis=0)])
+        self.logs = logs.stretches(_STRETCHES, _LENGTH, stream(seed, "set-up"))
+        lengths, time = self.logs.lengths[self.logs.episode], self.logs.time
+        # A shifted reading has no action for a stretch's last step.
+        self.judged = (time >= np.minimum(_WARM_UP, lengths // 4)) & (time < lengths - 1)
+        self._continuous = isinstance(plant.layout.observation_space, Box)
+
+    def best_reading(self) -> tuple[Array, Reading | None]:
+        """The errors of the logs as they stand, and the reading that is to be believed instead, if any."""
+        steps = self._steps(self.logs)
+        errors = self._errors(steps)
+        tried = [(self.errors(each.logs), each) for each in self._affordable(self._readings(errors))]
+        if steps is not None and self._continuous:
+            tried.append(self._other_period(*steps))
+        better = [(own, each) for own, each in tried if _explains(own, errors, each.gain)]
+        if not better:
+            return errors, None
+        own, best = min(better, key=lambda pair: _loss(pair[0]))
+        if best.like_a_motor:
+            return errors, best
+        gaps = self._affordable(readings.real_gaps(self.logs, self._plant.layout))
+        innocent = min((errors, *map(self.errors, gaps)), key=_loss)
+        return errors, best if _explains(own, innocent, best.gain) else None
+
+    def errors(self, logs: Transitions) -> Array:
+        """By column, the twins' squared error as a share of the squared motion."""
+        return self._errors(self._steps(logs))
+
+    def _readings(self, errors: Array) -> Iterator[Reading]:
+        logs, layout = self.logs, self._plant.layout
+        yield from readings.shifted(logs, layout)
+        yield from readings.stretched(logs, layout, self._extremes)
+        if len(suspects := np.flatnonzero(errors > _SUSPECT)):
+            seen = readings.of_observations(logs, suspects, self._simulated) if self._continuous else ()
+            yield from filter(self._is_safe, chain(readings.of_actions(logs, layout), seen))
+
+    def _is_safe(self, reading: Reading) -> bool:
+        """A simulator is never put much further out than both it and the logs have been."""
+        if reading.logs.observation is self.logs.observation:
+            return True
+        own, logged, simulated = (
+            np.abs(each).max(axis=0)
+            for each in (reading.logs.observation, self.logs.observation, self._simulated)
+        )
+        return bool(np.all((own <= logged) | (own <= 4 * simulated)))
+
+    @cached_property
+    def _simulated(self) -> Array:
+        return wander(self._plant, self.logs, stream(self._seed, "set-up"))[0]
+
+    def _affordable(self, candidates: Iterator[T]) -> Iterator[T]:
+        return islice(
+            candidates, int(np.clip(_BUDGET / len(self.logs) / self._plant.step_cost, 12, _MOST_READINGS))
+        )
+
+    def _steps(self, logs: Transitions) -> tuple[Array, Array] | None:
+        """The real and the simulated step, `(rows, columns)`; None if the simulator fails on this reading."""
+        try:
+            twins = replay(self._plant, logs, logs.action[None], stream(self._seed, "set-up"))
+        except InputError:
+            return None
+        rows, layout = twins.valid[0] & self.judged, self._plant.layout
+        start, real, twin = logs.observation[rows], logs.next_observation[rows], twins.observation[0, rows]
+        if not len(start):
+            return None
+        if not self._continuous:
+            return np.ones((len(start), 1)), 1.0 * (real == twin)[:, None]
+        real, twin = (layout.without_exogenous(layout.difference(each, start)) for each in (real, twin))
+        return real, twin
+
+    def _errors(self, steps: tuple[Array, Array] | None) -> Array:
+        if steps is None:
+            return np.full(len(self.logs.observation_names), _WORST)
+        real, twin = steps
+        rounding = (1e-6 * np.abs(self.logs.observation).max(axis=0)) ** 2 + 1e-20
+        motion = np.maximum(np.mean(real**2, axis=0), np.mean(twin**2, axis=0))
+        return np.mean((real - twin) ** 2, axis=0) / (motion + rounding)
+
+    def _other_period(self, real: Array, twin: Array) -> tuple[Array, Reading]:
+        factor = min(_PERIODS, key=lambda factor: _loss(self._errors((real, factor * twin))))
+        errors, dt = self._errors((real, factor * twin)), self._plant.layout.dt
+        clearest = self.logs.observation_names[
+            np.argmin((errors + _FLOOR) / (self._errors((real, twin)) + _FLOOR))
+        ]
+        period = f", as if a step were {factor * dt:.2g} s and not {dt:.3g} s" if dt else ""
+        reason = (
+            f"The control period looks wrong: in one step {clearest} and the rest move {factor:.2g} times as "
+            f"far as in the simulator{period}. Log at the simulator's rate, or change its step."
+        )
+        several = np.sum(np.any(real != 0, axis=0)) > 1
+        clear = several and abs(np.log(factor)) > _SLIGHTEST_PERIOD
+        return errors, Reading(self.logs, reason, gain=6.0 if clear else np.inf)
+
+
+def _loss(errors: Array) -> float:
+    return float(np.log(errors + _FLOOR).sum())
+
+
+def _explains(errors: Array, otherwise: Array, gain: float) -> bool:
+    """Whether some column is far better, none is much worse, and so is the whole."""
+    better = np.max((otherwise + _FLOOR) / (errors + _FLOOR)) > gain
+    return bool(
+        better
+        and np.all(errors < 2 * otherwise + _SUSPECT)
+        and _loss(otherwise) - _loss(errors) > np.log(gain)
+    )

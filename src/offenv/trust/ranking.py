@@ -1,0 +1,73 @@
+"""Which policy is best, given that their estimates share random numbers and ensemble members."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtrit
+
+from offenv.core.arrays import Array
+from offenv.core.comparison import Ranking
+from offenv.core.results import Estimate
+from offenv.estimators.problem import Finding
+
+_DRAWS = 20_000
+_SHARED = 0.9  # so few members cannot show that two policies' errors are wholly alike
+
+
+@dataclass(frozen=True, eq=False)
+class Entrant:
+    """An estimate's standard error, and the parts of it that other policies may share."""
+
+    value: float
+    error: float
+    freedom: float
+    of_rollouts: float = 0.0
+    of_members: float = 0.0
+    returns: Array | None = None
+    members: Array | None = None
+
+    @classmethod
+    def of(cls, estimate: Estimate, finding: Finding) -> "Entrant":
+        value, freedom, rollouts = estimate.value, finding.degrees_of_freedom, finding.rollouts
+        reach = max(abs(end - value) for end in estimate.interval)
+        error = reach / float(stdtrit(freedom, (1 + estimate.confidence) / 2))
+        if rollouts is None or (estimate.own_returns and finding.uses_logs):
+            return cls(value, error, freedom)
+        noise = min(rollouts.standard_error, error)
+        fitting = np.sqrt(max(min(finding.standard_error, error) ** 2 - noise**2, 0))
+        return cls(value, error, freedom, noise, fitting, rollouts.evened_returns, rollouts.members)
+
+
+def rank(entrants: Sequence[Entrant], confidence: float, rng: np.random.Generator) -> Ranking:
+    covariance = np.diag([each.error**2 for each in entrants])
+    for first, second in zip(*np.triu_indices(len(entrants), 1), strict=True):
+        covariance[first, second] = covariance[second, first] = _covariance(entrants[first], entrants[second])
+    variances, axes = np.linalg.eigh(covariance)
+    root = axes * np.sqrt(np.maximum(variances, 0))  # pair by pair, the parts need not quite fit together
+    freedom, values = min(each.freedom for each in entrants), np.array([each.value for each in entrants])
+    errors = rng.standard_normal((_DRAWS, len(values))) @ root.T
+    draws = values + errors / np.sqrt(rng.chisquare(freedom, (_DRAWS, 1)) / freedom)
+    best = draws >= draws.max(axis=1, keepdims=True) - 1e-7 * np.abs(values).max()
+    half_widths = np.linalg.norm(root[:, None] - root, axis=2) * stdtrit(freedom, (1 + confidence) / 2)
+    chances = np.mean(best / best.sum(axis=1, keepdims=True), axis=0)
+    return Ranking(tuple(chances.tolist()), tuple(map(tuple, half_widths.tolist())))
+
+
+def _covariance(one: Entrant, other: Entrant) -> float:
+    if one.returns is None or other.returns is None or one.members is None or other.members is None:
+        return 0.0
+    paired = min(len(one.returns), len(other.returns))
+    by_episode = _correlation(one.returns[:paired], other.returns[:paired])
+    by_episode *= paired / np.sqrt(len(one.returns) * len(other.returns))
+    means = [
+        np.bincount(members, returns) / np.maximum(np.bincount(members), 1)
+        for members, returns in ((one.members, one.returns), (other.members, other.returns))
+    ]
+    by_member = _correlation(*means) if len(means[0]) == len(means[1]) > 2 else by_episode
+    shared = _SHARED * by_member * one.of_members * other.of_members
+    return float(by_episode * one.of_rollouts * other.of_rollouts + shared)
+
+
+def _correlation(one: Array, other: Array) -> float:
+    return float(np.corrcoef(one, other)[0, 1]) if np.ptp(one) and np.ptp(other) else 0.0

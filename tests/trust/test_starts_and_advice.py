@@ -1,0 +1,55 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import offenv
+from offenv.bench.gaps import slider_task
+from offenv.bench.machines import Feedback, Ledge, Slider, Walker
+from offenv.bench.task import Task
+
+
+class Farther(Slider):
+    def reset(self, n, rng):
+        hidden, obs = super().reset(n, rng)
+        return self.sync(hidden, obs + np.array([1.0, 0])), obs + np.array([1.0, 0])
+
+
+TASK = replace(slider_task(Slider(), Slider()), horizon=30)
+
+
+def evaluate(task, episodes=12, **options):
+    return offenv.evaluate(task.policy, task.simulator, task.logs(episodes, 0), horizon=30, **options)
+
+
+def test_starts_that_differ_are_named_with_what_they_cost():
+    task = replace(TASK, real=Farther())
+    found = evaluate(task, 40)
+    (reason,) = [each for each in found.reasons if "start elsewhere" in each]
+    assert found.verdict != "supported" and "position is 2" in reason and "starts='logs'" in reason
+    change = float(reason.split("return by ")[1].split(". ")[0])
+    assert change == pytest.approx(task.truth(4000)[0] - found.value, rel=0.2)
+    assert evaluate(task, 40, starts="logs").verdict == "supported"
+
+
+def test_equal_starts_pass_in_silence():
+    found = evaluate(TASK)
+    assert found.verdict == "supported" and "start" not in " ".join(found.reasons)
+
+
+def test_the_advice_is_where_the_policy_goes_and_the_logs_do_not():
+    task = replace(TASK, policy=Feedback((4, 2.5), aim=2.5))
+    found = evaluate(task)
+    region = found.log_next[0]
+    logged = np.concatenate([episode.observations[:-1, 0] for episode in task.logs(12, 0)])
+    low, high = region.ranges["position"]
+    assert high > 2 and np.mean(logged > low) < 0.25
+    assert region.share > 0.5 > 5 * region.logged_share
+    assert f"Log next:\n  - {region}"[:40] in str(found)
+
+
+def test_discrete_advice_names_values_and_not_ranges():
+    task = Task(Ledge(), Ledge(), Walker(4), {"low": Walker(1)}, 30)
+    found = evaluate(task)
+    assert found.verdict == "unsupported"
+    assert (39, 39) in found.log_next[0].ranges.values()  # the top right corner, where it stays
