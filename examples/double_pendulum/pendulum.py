@@ -45,6 +45,7 @@ class DoublePendulum:
     action_space = Box(-5.0, 5.0, (2,), np.float64)
     observation_names, angles = MEASURED, (0, 1)
     dt, reward_range = DT, (0.0, DT)
+    step_cost = 30  # microseconds
 
     def reset(self, n: int, rng: np.random.Generator) -> tuple[State, np.ndarray]:
         joints = np.hstack([rng.normal(0, 1e-3, (n, 2)), np.zeros((n, 2))])

@@ -64,6 +64,7 @@ def test_takes_quaternions_in_any_form(declared):
     ("members", "message"),
     [
         ({"dt": 0}, "`dt` is 0"),
+        ({"step_cost": "slow"}, "microseconds"),
         ({"observation_names": "xy"}, "2 different names"),
         ({"angles": [2]}, "from 0 to 1"),
         ({"exogenous": [True, False]}, "column numbers"),

@@ -9,7 +9,7 @@ import numpy as np
 from offenv.bench.cells import Measured
 from offenv.bench.gaps import GAP_TASKS, slider_task
 from offenv.bench.machines import Slider
-from offenv.bench.paper import reacher
+from offenv.bench.paper.plan import EXPERIMENTS
 from offenv.bench.summary import root_mean_square
 from offenv.bench.task import Task
 
@@ -20,20 +20,23 @@ class SealedSlider(Slider):
     sync: ClassVar = None  # pyright: ignore[reportIncompatibleMethodOverride, reportAssignmentType]
 
 
-def _short_links() -> Task:
-    experiment = reacher.EXPERIMENT
-    return replace(experiment.tasks(experiment.gap, experiment.delta)["0.2"], horizon=30, gamma=1.0)
-
-
 def _no_sync() -> Task:
     return replace(slider_task(SealedSlider(gusts=1.0), Slider(gusts=1.0, mass=1.5, bias=0.5)), horizon=40)
 
 
 _SHARED = ("changed-gravity", "dry-friction", "sensor-noise", "biased-gusts", "slippery-grid", "falling-pole")
 COVERAGE_TASKS: dict[str, Callable[[], Task]] = {name: GAP_TASKS[name] for name in _SHARED} | {
-    "short-links": _short_links,
     "no-sync": _no_sync,
 }
+
+ARM = "kinova-goals"
+
+
+def arm_task(repeat: int) -> tuple[str, Task]:
+    """Each data set gets the next goal, since some goals are much harder to predict than others."""
+    experiment = EXPERIMENTS["kinova"]
+    goals = list(experiment.tasks(experiment.gap, experiment.delta).items())
+    return goals[repeat % len(goals)]
 
 
 def coverage_rows(measured: Sequence[Measured]) -> list[dict[str, Any]]:

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import groupby, product
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from offenv.api import evaluate
 from offenv.bench.cells import FORMAT_VERSION, Cell, Measured, Store, options_of
-from offenv.bench.coverage import COVERAGE_TASKS, coverage_rows
+from offenv.bench.coverage import ARM, COVERAGE_TASKS, arm_task, coverage_rows
 from offenv.bench.exact import EXACT_TASKS
 from offenv.bench.gaps import GAP_TASKS, NO_GAP_TASKS
 from offenv.bench.paper.plan import EXPERIMENTS
@@ -17,6 +18,7 @@ from offenv.bench.paper.run import run_paper
 from offenv.bench.speed import measure_speed
 from offenv.bench.straying import advice_rows, overlap_rows
 from offenv.bench.summary import Outcome, log10_mse, markdown, root_mean_square
+from offenv.bench.task import Task
 from offenv.core.errors import InputError
 from offenv.core.progress import stage
 
@@ -36,8 +38,8 @@ SUITES = {
     "gaps": Suite(list(GAP_TASKS)),
     "no-harm": Suite(list(NO_GAP_TASKS)),
     "exact": Suite(list(EXACT_TASKS), ("grounded", "beta-dice"), (20, 200, 2000), 3),
-    "coverage": Suite(list(COVERAGE_TASKS), episodes=(10, 50), seeds=20),
-} | {system: Suite([system]) for system in TASKS}
+    "coverage": Suite([*COVERAGE_TASKS, ARM], episodes=(10, 50), seeds=20),
+} | {system: Suite([system]) for system in (*TASKS, ARM)}
 
 
 def run_suite(
@@ -69,7 +71,7 @@ def run_suite(
     suite = SUITES[name]
     methods = methods or list(suite.methods)
     for system, method in product(suite.systems, methods):
-        options_of(method, TASKS[system]().gamma)
+        options_of(method, _task(Cell(system, method, 0, 0))[1].gamma)
     grid = product(
         suite.systems, methods, [episodes] if episodes else suite.episodes, range(seeds or suite.seeds)
     )
@@ -86,8 +88,12 @@ def run_suite(
     )
 
 
+def _task(cell: Cell) -> tuple[str | None, Task]:
+    return arm_task(cell.repeat) if cell.system == ARM else (None, TASKS[cell.system]())
+
+
 def _measure(cell: Cell, store: Store) -> Measured:
-    task = TASKS[cell.system]()
+    goal, task = _task(cell)
     estimate = evaluate(
         task.policy,
         task.simulator,
@@ -97,14 +103,14 @@ def _measure(cell: Cell, store: Store) -> Measured:
         seed=cell.seed,
         **options_of(cell.method, task.gamma),
     )
-    episodes = 100_000
-    return Measured(cell, estimate, *store.truth((cell.system,), partial(task.truth, episodes)))
+    episodes = EXPERIMENTS["kinova"].truth_episodes if goal else 100_000
+    return Measured(cell, estimate, *store.truth((cell.system, goal), partial(task.truth, episodes)))
 
 
 def _summary(runs: list[Measured]) -> dict[str, Any]:
-    cell, truth = runs[0].cell, runs[0].truth
+    cell, truth = runs[0].cell, fmean(run.truth for run in runs)
     error = root_mean_square([run.error for run in runs])
-    simulators = root_mean_square([run.estimate.sim_value - truth for run in runs])
+    simulators = root_mean_square([run.estimate.sim_value - run.truth for run in runs])
     return {
         "system": cell.system,
         "method": cell.method,
@@ -115,7 +121,7 @@ def _summary(runs: list[Measured]) -> dict[str, Any]:
         "simulator_rmse": simulators,
         "rmse": error,
         "ratio": error / simulators if simulators else 1.0,
-        "within_2%": sum(abs(run.error) <= 0.02 * abs(truth) for run in runs),
+        "within_2%": sum(abs(run.error) <= 0.02 * abs(run.truth) for run in runs),
         "covered": sum(run.covered for run in runs),
         "supported": sum(run.estimate.verdict == "supported" for run in runs),
     }

@@ -68,7 +68,8 @@ class Request:
         single["policy"] = self.policy_column
         # An empty name sets a default column aside, as [] does in Python.
         options: dict[str, Any] = several | {key: [] if name == "" else name for key, name in single.items()}
-        return offenv.read_logs(self.logs, **options | {"ended_early": self.ended_early})
+        options["ended_early"] = self.ended_early
+        return offenv.read_logs(self.logs, **options)
 
 
 def takes_request(command: Callable[..., None]) -> Callable[..., None]:

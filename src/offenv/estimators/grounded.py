@@ -1,6 +1,5 @@
 """`grounded`: correct the simulator by the logs, roll the policy out in it, then reweight what is left."""
 
-import math
 from collections.abc import Iterator
 from operator import attrgetter
 
@@ -10,10 +9,11 @@ from offenv.core.protocols import Actor
 from offenv.core.seeds import stream
 from offenv.core.words import counted, listed
 from offenv.estimators.drift import measure_drift
+from offenv.estimators.grounded_error import standard_error
 from offenv.estimators.paired import PairedCorrection, paired_correction
 from offenv.estimators.problem import Doubt, Drift, Estimator, Finding, Problem
 from offenv.grounding.fit import fit_model
-from offenv.rollouts.run import Rollouts, member_spread, roll_out
+from offenv.rollouts.run import Rollouts, roll_out
 from offenv.rollouts.starts import insist_on_sync
 
 _LARGE = 0.1  # of the returns' size
@@ -48,12 +48,9 @@ def prepare(problem: Problem) -> Estimator:
                 label="Running the corrected simulator",
             )
         paired = paired_correction(problem, twins, rollouts.occupancy, stream(problem.seed, "paired"))
-        spread = member_spread(rollouts.evened_returns, rollouts.members)
-        sampling = max(spread, _luck_of_the_logs(problem, rollouts, paired))
-        unapplied = min(abs(paired.bias - paired.shrunk), abs(paired.shrunk))
         return Finding(
             rollouts.value + paired.shrunk,
-            math.hypot(sampling, rollouts.standard_error, unapplied),
+            standard_error(problem, simulated, rollouts, paired, drift, twins.cause_found),
             degrees_of_freedom=float(np.clip(problem.logs.episodes - 1, 2, 12)),
             occupancy=rollouts.occupancy,
             notes=(note, *notes),
@@ -79,15 +76,6 @@ def _about_drift(drift: Drift | None, corrected: bool) -> tuple[list[str], list[
     if unexplained > _ASTRAY or (unexplained > _ASTRAY / 5 and after > 1.25 * before):
         return [], [Doubt(f"The corrected simulator soon strays: {said}")]
     return [said] * corrected, []
-
-
-def _luck_of_the_logs(problem: Problem, rollouts: Rollouts, paired: PairedCorrection) -> float:
-    """The size of gap that these logs could have hidden, which members agree on when nothing was fitted.
-
-    Reweighting overstates it when beta is uneven, so it is capped near what running the policy would give.
-    """
-    on_policy = rollouts.evened_returns.std() / math.sqrt(problem.logs.episodes)
-    return min(paired.standard_error, 1.5 * on_policy)
 
 
 def _doubts(paired: PairedCorrection, rollouts: Rollouts) -> Iterator[Doubt]:

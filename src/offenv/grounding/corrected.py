@@ -40,6 +40,7 @@ class HeldOutTwins:
     reward: Array | None = None  # these two are left to a simulator's `score`, if it has one
     termination_chance: Array | None = None
     members: Array | None = None  # for each row, one whose network did not train on it
+    cause_found: bool = True  # the dynamics were corrected by something that many steps share
 
 
 def insist_on_outcomes(usable: Array) -> Array:

@@ -53,7 +53,7 @@ class GroundedSimulator:
         self.observation_names, self.dt = layout.observation_names, layout.dt
         self.angles, self.quaternions, self.exogenous = layout.angles, layout.quaternions, layout.exogenous
         self.reward_range, self.step_limit = layout.reward_range, base.step_limit
-        self.max_batch, self._step_cost = self._plant.max_batch, self._plant.step_cost
+        self.max_batch, self.step_cost = self._plant.max_batch, self._plant.step_cost
         if base.can_score:
             self.score = base.score
 

@@ -90,13 +90,17 @@ def _batch_sizes(first_look: int, largest: int) -> Iterator[int]:
         done += size
 
 
-def member_spread(returns: Array, members: Array) -> float:
-    """The standard deviation of the members' values, less what rollout noise alone would give them."""
+def member_spread(returns: Array, members: Array, *, beyond_luck: bool = False) -> float:
+    """The standard deviation of the members' values, less what rollout noise alone would give them.
+
+    `beyond_luck` also takes off that noise's own scatter, so that members who agree usually give zero.
+    """
     groups = [group for member in np.unique(members) if len(group := returns[members == member]) > 1]
     if len(groups) < 2:
         return 0.0
     between = np.var([group.mean() for group in groups], ddof=1)
-    return float(np.sqrt(max(between - np.mean([group.var(ddof=1) / len(group) for group in groups]), 0)))
+    noise = np.mean([group.var(ddof=1) / len(group) for group in groups])
+    return float(np.sqrt(max(between - noise * (1 + beyond_luck * math.sqrt(2 / (len(groups) - 1))), 0)))
 
 
 def rehearse(actor: Actor, plant: Plant, rng: np.random.Generator) -> None:

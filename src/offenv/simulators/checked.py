@@ -9,7 +9,7 @@ from gymnasium.spaces import Box
 from offenv.core.arrays import Array
 from offenv.core.errors import InputError, users_code
 from offenv.core.protocols import Step
-from offenv.simulators.members import member, read_count, read_layout, read_method
+from offenv.simulators.members import member, read_count, read_layout, read_method, read_positive
 from offenv.simulators.outputs import Outputs, unpack
 
 DEFAULT_MAX_BATCH = 4096
@@ -38,7 +38,8 @@ class CheckedSimulator:
         self.unlimited = bool(member(simulator, "_unlimited"))
         self.step_limit = read_count(simulator, "step_limit")
         self.max_batch = read_count(simulator, "max_batch") or DEFAULT_MAX_BATCH
-        self.step_cost = float(member(simulator, "_step_cost") or max(1.0, _CALL_COST / self.max_batch))
+        cost = read_positive(simulator, "step_cost", "the microseconds that one copy's step takes")
+        self.step_cost = max(1.0, cost or _CALL_COST / self.max_batch)
         self._observation_type = np.float64 if isinstance(self.layout.observation_space, Box) else np.int64
 
     def reset(self, n: int, rng: np.random.Generator) -> tuple[Any, Array]:

@@ -32,7 +32,7 @@ def read_layout(simulator: Any) -> Layout:
         angles=angles,
         quaternions=quaternions,
         exogenous=_columns("exogenous", member(simulator, "exogenous"), columns),
-        dt=_dt(member(simulator, "dt")),
+        dt=read_positive(simulator, "dt", "the length of a step in seconds"),
         reward_range=_reward_range(member(simulator, "reward_range")),
     )
 
@@ -145,11 +145,12 @@ def _quaternions(declared: Any, count: int) -> tuple[tuple[int, ...], ...]:
     return tuple(groups)
 
 
-def _dt(declared: Any) -> float | None:
+def read_positive(simulator: Any, name: str, meaning: str) -> float | None:
+    declared = member(simulator, name)
     if declared is None:
         return None
     if isinstance(declared, bool) or not isinstance(declared, Real) or not 0 < float(declared) < math.inf:
-        raise _invalid("dt", declared, "be the length of a step in seconds, above zero")
+        raise _invalid(name, declared, f"be {meaning}, above zero")
     return float(declared)
 
 

@@ -104,7 +104,7 @@ def _from_the_model(case: Case, confidence: float) -> _Answer:
     unknown = max(1 - near / _OWN_OVERLAP, 0)
     error = math.hypot(finding.standard_error, unknown * gap, unknown**2 * size)
     if any(isinstance(each, Doubt) and each.fatal for each in (*case.mistakes, *remarks)):
-        error = max(error, gap, size / 2, abs(value - _logged_value(problem)) / 2)
+        error = max(error, gap, size / 2, abs(value - _logged_value(problem)) * max(unknown, 0.5))
     elif errors_wide * error > _WIDE * size:
         remarks.append(
             Doubt("The interval is wide for the size of the return. More episodes would narrow it.")

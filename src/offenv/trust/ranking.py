@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 from scipy.special import stdtrit
@@ -41,7 +42,7 @@ class Entrant:
 
 def rank(entrants: Sequence[Entrant], confidence: float, rng: np.random.Generator) -> Ranking:
     covariance = np.diag([each.error**2 for each in entrants])
-    for first, second in zip(*np.triu_indices(len(entrants), 1), strict=True):
+    for first, second in combinations(range(len(entrants)), 2):
         covariance[first, second] = covariance[second, first] = _covariance(entrants[first], entrants[second])
     variances, axes = np.linalg.eigh(covariance)
     root = axes * np.sqrt(np.maximum(variances, 0))  # pair by pair, the parts need not quite fit together

@@ -115,7 +115,7 @@ def featurise(
         if all(np.array_equal(draws[0], actions) for actions in draws[1:]):
             return basis(points(observation, draws[0], draws))
         if tallied:
-            shares = [np.mean(np.equal(draws, choice), axis=0, dtype=np.float32) for choice in choices]
+            shares = np.array([np.equal(draws, choice).mean(axis=0) for choice in choices], np.float32)
             each = (basis(points(observation, np.full(len(observation), c), draws)) for c in choices)
             return np.sum([share[:, None] * values for share, values in zip(shares, each, strict=True)], 0)
         return np.mean([basis(points(observation, actions, draws)) for actions in draws], axis=0)

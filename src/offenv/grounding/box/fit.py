@@ -231,4 +231,5 @@ class _Fit:
             chance = model.ending.chance(settled, twin, flags, place(layout, settled, self.applied), members)
             draws.append((measured, reward, chance))
         reached, *outcomes = (np.array(column, float) for column in zip(*draws, strict=True))
-        return HeldOutTwins(kept, reached, *outcomes, members=members)
+        cause_found = model.moves or bool(model.wiring.actuator.describe())
+        return HeldOutTwins(kept, reached, *outcomes, members=members, cause_found=cause_found)

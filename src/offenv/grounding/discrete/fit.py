@@ -63,10 +63,11 @@ def fit_discrete(
     own_member, lottery = split.member_fold[split.unit], Lottery(cells, moves.keys, moves.cross_fitted)
     entries = np.array([lottery.draw(own_member, cells.split(logged)[0], rng) for _ in range(_DRAWS)])
     reached, terminated = cells.meaning(cells.split(moves.keys[entries])[1])
+    cause_found = bool(moves.used or late) and not moves.counted
     if plant.can_score:
-        return model, HeldOutTwins(rows, reached)
+        return model, HeldOutTwins(rows, reached, cause_found=cause_found)
     reward = guesses[entries, 0] + shifts[1, own_member, entries]
-    return model, HeldOutTwins(rows, reached, reward, 1.0 * terminated)
+    return model, HeldOutTwins(rows, reached, reward, 1.0 * terminated, cause_found=cause_found)
 
 
 def _undo_delay(

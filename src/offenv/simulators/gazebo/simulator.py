@@ -75,7 +75,7 @@ class GazeboSimulator:
         self.action_space = Box(-np.abs(limit), np.abs(limit), dtype=np.float64)
         self.observation_names = (*joints, *(f"{joint}_dot" for joint in joints))
         self.dt, self.score, self._start = float(dt), score, start
-        self._step_cost = _STEP_COST + _SUBSTEP_COST * substeps
+        self.step_cost = _STEP_COST + _SUBSTEP_COST * substeps
         self._gazebo = GazeboProcess(
             str(python or sys.executable), Path(model), joints, self.dt / substeps, substeps, float(gravity)
         )

@@ -75,7 +75,9 @@ class EnvironmentBatch:
         self._is_box = isinstance(survey.members["observation_space"], Box)
         self._width = math.prod(survey.members["observation_space"].shape)
         family_cost = survey.family.step_cost if survey.family else _UNKNOWN_STEP_COST
-        self._step_cost = family_cost + _CUSTOMISED_STEP_COST * survey.customised
+        self.step_cost = survey.members.get(
+            "step_cost", family_cost + _CUSTOMISED_STEP_COST * survey.customised
+        )
         self._unlimited = survey.family is not None and survey.family.lift_limits is not None
         self.sync = self._sync if survey.can_sync else None
 

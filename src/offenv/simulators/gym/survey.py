@@ -124,12 +124,12 @@ def _read(family: Family, base: Any) -> Any:
 
 def _declared(layer: Any, rate: int | None, *, same_columns: bool) -> dict[str, Any]:
     """The optional members that a layer has. Environments use these words for other things too."""
-    names = ("max_batch", "step_limit", "dt", *(_COLUMN_MEMBERS if same_columns else ()))
+    names = ("max_batch", "step_cost", "step_limit", "dt", *(_COLUMN_MEMBERS if same_columns else ()))
     found = {name: getattr(layer, name) for name in names if defines(layer, name)}
     if "dt" not in found and _is_cartpole(layer):
         found["dt"] = layer.tau
     dt = found.pop("dt", None)
-    members = {name: value for name, value in found.items() if _is_labels(value)}
+    members = {name: value for name, value in found.items() if _is_labels(value) or name == "step_cost"}
     if isinstance(dt, Real) and rate:
         members["dt"] = float(dt) * rate
     return members

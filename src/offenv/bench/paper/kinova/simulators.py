@@ -67,7 +67,7 @@ class Kinova:
     observation_space: ClassVar = Box(-np.inf, np.inf, (14,), np.float64)
     action_space: ClassVar = Box(-arm.SPEED_LIMIT, arm.SPEED_LIMIT, dtype=np.float64)
     observation_names: ClassVar = (*arm.JOINTS, *(f"{joint}_dot" for joint in arm.JOINTS))
-    _step_cost: ClassVar = 100.0
+    step_cost: ClassVar = 100.0
 
     def reset(self, n: int, rng: np.random.Generator) -> tuple[_State, Array]:
         physics(self.stand_in)

@@ -1,0 +1,54 @@
+"""How far off `grounded` may be, where the logs overlap the policy. Calibrated on stand-ins."""
+
+import math
+
+import numpy as np
+
+from offenv.estimators.paired import PairedCorrection
+from offenv.estimators.problem import Drift, Problem
+from offenv.rollouts.run import Rollouts, member_spread
+
+_LUCK, _LUCK_WITH_NO_CAUSE = 0.45, 1.5  # times the error of running the policy for as many episodes
+_SHARED_BIAS = 0.1  # of the correction, with one episode for each column
+_UNEXPLAINED = 0.25  # of the return, for a drift as large as the real motion
+
+
+def standard_error(
+    problem: Problem,
+    simulated: Rollouts,
+    rollouts: Rollouts,
+    paired: PairedCorrection,
+    drift: Drift | None,
+    cause_found: bool,
+) -> float:
+    """The parts measure much the same error from different sides, so the largest stands for all."""
+    spread = member_spread(rollouts.evened_returns, rollouts.members, beyond_luck=True)
+    luck = _luck_of_the_logs(problem, rollouts, paired, cause_found)
+    bias = _shared_bias(problem, abs(rollouts.value - simulated.value), paired, drift)
+    astray = 0 if drift is None else _UNEXPLAINED * np.mean(drift.unexplained / drift.motion)
+    return math.hypot(
+        max(spread, luck, bias, astray * np.abs(rollouts.returns).mean()), rollouts.standard_error
+    )
+
+
+def _luck_of_the_logs(
+    problem: Problem, rollouts: Rollouts, paired: PairedCorrection, cause_found: bool
+) -> float:
+    """The size of gap that these logs could have hidden. Members agree on what none of them could see.
+
+    Reweighting overstates it when beta is uneven, so it is capped near what running the policy would give.
+    """
+    on_policy = rollouts.evened_returns.std() / math.sqrt(problem.logs.episodes)
+    return min(paired.standard_error, (_LUCK if cause_found else _LUCK_WITH_NO_CAUSE) * on_policy)
+
+
+def _shared_bias(problem: Problem, correction: float, paired: PairedCorrection, drift: Drift | None) -> float:
+    """What all members get wrong alike: a share of the correction, unless held-out logs rule that out."""
+    logs = problem.logs
+    columns = len(logs.observation_names) - len(problem.plant.layout.exogenous) + len(logs.action_names)
+    allowance = _SHARED_BIAS * math.sqrt(columns / logs.episodes) * correction
+    unapplied = abs(paired.bias - paired.shrunk)
+    if drift is not None:
+        before, after = np.mean(drift.before / drift.motion), np.mean(drift.after / drift.motion)
+        allowance = min(allowance, max(math.sqrt(after / max(before, 1e-12)) * correction, unapplied))
+    return max(allowance, min(unapplied, abs(paired.shrunk)))
