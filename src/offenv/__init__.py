@@ -12,8 +12,12 @@ if TYPE_CHECKING:
     from offenv.core.results import Estimate
     from offenv.grounding.simulator import GroundedSimulator
     from offenv.logs.read import read_logs
+    from offenv.policies.load import load_policy
+    from offenv.policies.wrappers import chunked, one_at_a_time, rescaled, with_history
     from offenv.report.page import write_report
     from offenv.simulators.gazebo.simulator import GazeboSimulator
+    from offenv.simulators.mujoco_xml import MujocoSimulator
+    from offenv.simulators.recorded import RecordedSimulator
 
 __all__ = [
     "Backtest",
@@ -23,12 +27,19 @@ __all__ = [
     "GroundedSimulator",
     "InputError",
     "InputWarning",
+    "MujocoSimulator",
+    "RecordedSimulator",
     "Simulator",
     "backtest",
+    "chunked",
     "compare",
     "evaluate",
     "ground",
+    "load_policy",
+    "one_at_a_time",
     "read_logs",
+    "rescaled",
+    "with_history",
     "write_report",
 ]
 
@@ -48,6 +59,13 @@ _HOMES = {
     "ground": "api",
     "read_logs": "logs.read",
     "write_report": "report.page",
+    "MujocoSimulator": "simulators.mujoco_xml",
+    "RecordedSimulator": "simulators.recorded",
+    "chunked": "policies.wrappers",
+    "load_policy": "policies.load",
+    "one_at_a_time": "policies.wrappers",
+    "rescaled": "policies.wrappers",
+    "with_history": "policies.wrappers",
 }
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from offenv.core.episodes import Logs
 from offenv.core.errors import InputError
 from offenv.core.options import check_options, check_seed, objective_for
 from offenv.core.protocols import Actor
@@ -13,10 +14,14 @@ from offenv.core.transitions import Transitions
 from offenv.estimators.names import check_method, resolve
 from offenv.estimators.problem import Doubt, Problem
 from offenv.logs.prepare import prepare
+from offenv.logs.read import read_logs
 from offenv.policies.open import open_policy
-from offenv.rollouts.run import rehearse, roll_out
+from offenv.policies.scale_check import warn_if_unscaled
+from offenv.rollouts.recorded import as_rollouts, warn_if_anothers
+from offenv.rollouts.run import Rollouts, rehearse, roll_out
 from offenv.rollouts.starts import insist_on_sync
 from offenv.simulators.open import open_simulator
+from offenv.simulators.recorded import AbsentPlant, RecordedSimulator
 from offenv.trust.evidence import gather_evidence
 from offenv.trust.judge import Case, judge
 from offenv.trust.mistakes.search import find_mistakes
@@ -40,18 +45,36 @@ class Study:
         """Everything that can be wrong with the input is found here, before any long fit."""
         check_options(options.gamma, options.horizon, options.confidence, options.starts)
         check_method(options.method, options.gamma, options.beta, options.readout)
-        self._options, self.seed, self._plant = options, check_seed(options.seed), open_simulator(sim)
+        self._options, self.seed = options, check_seed(options.seed)
+        elsewhere = {}
+        if isinstance(sim, RecordedSimulator):
+            elsewhere, logs = (
+                {name: read_logs(sim.of(name, len(policies) == 1)) for name in policies},
+                read_logs(logs),
+            )
+        self._plant = AbsentPlant(sim, list(elsewhere.values()), logs) if elsewhere else open_simulator(sim)
         self.confidence = float(options.confidence)
         self.objective = objective_for(options.gamma, options.horizon, self._plant.step_limit)
         self._actors: dict[str | None, Actor] = {
-            name: open_policy(policy, self._plant.layout, "the policy" + f" {name!r}" * (name is not None))
-            for name, policy in policies.items()
+            name: open_policy(policy, self._plant.layout, _called(name)) for name, policy in policies.items()
         }
         self.logs = prepare(logs, self._plant)
         if options.starts == "logs":
             insist_on_sync(self._plant, "Starting from the logs")
-        for actor in self._actors.values():
-            rehearse(actor, self._plant, stream(self.seed, "rehearsal"))
+        self._recorded = {name: self._read_rollouts(name, episodes) for name, episodes in elsewhere.items()}
+        for name, actor in self._actors.items():
+            if not elsewhere:
+                rehearse(actor, self._plant, stream(self.seed, "rehearsal"))
+            warn_if_unscaled(actor, self._plant.layout, self.logs, _called(name))
+
+    def _read_rollouts(self, name: str | None, episodes: Logs) -> Rollouts:
+        what = f"The rollouts of {_called(name)}"
+        try:
+            steps = prepare(episodes, self._plant)
+        except InputError as error:
+            raise InputError(f"{what}: {error}") from None
+        warn_if_anothers(self._actors[name], steps, what)
+        return as_rollouts(steps, self.objective, stream(self.seed, "rollouts"), what)
 
     def estimate(self, names: Iterable[str | None], logs: Transitions) -> list[tuple[Estimate, Entrant]]:
         """Some of the policies, from some of the logs."""
@@ -79,5 +102,11 @@ class Study:
         estimator = prepare_method(problem)
         for name in names:
             actor, rng = self._actors[name], stream(self.seed, "rollouts")
-            simulated = roll_out(actor, self._plant, problem.objective, rng, label="Running the simulator")
+            simulated = self._recorded.get(name) or roll_out(
+                actor, self._plant, problem.objective, rng, label="Running the simulator"
+            )
             yield Case(problem, actor, name, method, simulated, estimator(actor, simulated), mistakes)
+
+
+def _called(name: str | None) -> str:
+    return "the policy" + f" {name!r}" * (name is not None)

@@ -69,7 +69,7 @@ def test_paths_that_hold_no_logs(write, tmp_path):
         ("", "path of the logs is empty"),
         (write("x", name="log.pkl"), "pickle"),
         (write("x", name="log.xlsx"), "read from .csv"),
-        (tmp_path, "holds no CSV or Parquet"),
+        (tmp_path, "holds no logs"),
         ([tmp_path, {}], "mix paths and episodes"),
     ]:
         with pytest.raises(InputError, match=message):

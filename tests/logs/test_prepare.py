@@ -112,9 +112,11 @@ def test_one_episode_at_another_rate():
         prepare(logs, plant(dt=0.01))
 
 
-def test_a_pause_gets_a_warning():
-    with pytest.warns(InputWarning, match="by 60 s at episode 0, step 2"):
-        prepare([walk(4, times=[0, 1, 2, 62, 63])], plant(dt=1))
+def test_a_gap_in_time_ends_an_episode():
+    with pytest.warns(InputWarning, match="first in episode 0 after 3 steps"):
+        steps = prepare([walk(6, times=[0, 1, 2, 62, 63, 64, 65])], plant(dt=1))
+    assert steps.lengths.tolist() == [3, 3]
+    assert steps.next_known.tolist() == [True, True, False, True, True, True]
 
 
 def test_score_fills_in_and_cuts_without_a_warning():

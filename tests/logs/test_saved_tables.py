@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from offenv.core.errors import InputError
-from offenv.logs import csv_table, limits
+from offenv.logs import limits
+from offenv.logs.formats import delimited
 from offenv.logs.read import read_logs
 
 HEADER = "episode,obs_0,obs_1,action_0,reward,terminated"
@@ -106,7 +107,7 @@ def test_other_encodings_are_refused(write, encoding):
 
 
 def test_rows_keep_their_numbers_across_blocks(write, monkeypatch):
-    monkeypatch.setattr(csv_table, "_BLOCK_BYTES", 256)
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 256)
     lines = ["obs,action", *(f"{row},1" if row % 7 else " " for row in range(2, 500))]
     (episode,) = read_logs(write(*lines))
     np.testing.assert_array_equal(episode.observations[:-1, 0], [row for row in range(2, 500) if row % 7])

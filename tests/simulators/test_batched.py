@@ -73,7 +73,7 @@ def test_takes_quaternions_in_any_form(declared):
         ({"max_batch": 0}, "1 or more"),
         ({"sync": True}, "be a method"),
         ({"step": None}, "no step method"),
-        ({"observation_space": Dict(x=Discrete(2))}, "observation_space is a Dict"),
+        ({"observation_space": Dict(x=Discrete(2))}, "observation 'x' is a Discrete"),
         ({"action_space": MultiDiscrete([2, 2])}, "action_space is a MultiDiscrete"),
         ({"observation_space": Box(0, 255, (8, 8, 3), np.uint8)}, "image"),
         ({"observation_space": Box(0, 1, (4, 2))}, r"shape \(d,\)"),
@@ -89,8 +89,6 @@ def test_refuses_bad_members(members, message):
 def test_refuses_live_environments():
     with pytest.raises(InputError, match=r"lambda: gymnasium.make\('CartPole-v1'\)"):
         open_simulator(gymnasium.make("CartPole-v1"))
-    with pytest.raises(InputError, match="vector environment"):
-        open_simulator(gymnasium.make_vec("CartPole-v1"))
 
 
 def test_no_array_is_shared_with_the_simulator():

@@ -1,73 +1,75 @@
-"""From `file.py:name` or `module:name` on the command line to the object it names."""
+"""From words on the command line, or in a study file, to simulators and policies."""
 
+import ast
 import inspect
 import re
-import sys
-from difflib import get_close_matches
-from functools import cache
-from importlib import import_module
-from importlib.util import find_spec, module_from_spec, spec_from_file_location
-from pathlib import Path
-from types import ModuleType
+from collections.abc import Iterable, Mapping
+from functools import partial
+from pathlib import PurePath
 from typing import Any
 
-from offenv.core.errors import InputError, users_code
+import offenv
+from offenv.core.errors import InputError
+from offenv.core.references import load_object
+from offenv.core.words import suggestion
+
+_XML_FUNCTIONS = ("reward", "terminated", "observe", "control", "reset", "sync", "action_space")
 
 
-def load_simulator(reference: str) -> Any:
-    """A Gymnasium id is passed on as it is."""
-    return _load(reference, "--sim") if re.search(r"\.py(:|$)", reference) else reference
+def load_simulator(reference: str, options: Mapping[str, Any]) -> Any:
+    if reference.lower().endswith(".xml"):
+        return _from_xml(reference, options)
+    if re.search(r"\.py(:|$)", reference):
+        source = load_object(reference)
+        if options and not callable(source):
+            raise InputError(
+                f"{reference} takes no options, since it is no function or class. Leave them out."
+            )
+        return partial(source, **options) if options else source
+    from offenv.simulators.factory import make_by_id
+
+    return partial(make_by_id, reference, **options)
 
 
-def load_policy(reference: str) -> Any:
-    policy = _load(reference, "--policy")
-    if inspect.isclass(policy):
-        with users_code(
-            f"Making {reference}", "Name a function or an instance, or a class that needs no arguments."
-        ):
-            return policy()
-    return policy
+def _from_xml(path: str, options: Mapping[str, Any]) -> Any:
+    known = [*inspect.signature(offenv.MujocoSimulator).parameters][1:]
+    if unknown := [key for key in options if key not in known]:
+        raise InputError(f"A MuJoCo model has no option {unknown[0]!r}. {suggestion(unknown[0], known)}")
+    if "reward" not in options:
+        raise InputError(f"{path} is a model with no task. Add --sim-option reward=file.py:name.")
+    loaded = {
+        key: load_object(str(value)) if key in _XML_FUNCTIONS else value for key, value in options.items()
+    }
+    return offenv.MujocoSimulator(path, **loaded)
 
 
-def named_policies(references: list[str]) -> dict[str, Any]:
-    """Each is `label=file.py:name`, or just `file.py:name` and known by that name if no other shares it."""
+def keyword_options(pairs: Iterable[str]) -> dict[str, Any]:
+    """Each is `key=value`. A value is text unless it is a Python literal, `true` or `false`."""
+    options = {}
+    for pair in pairs:
+        key, equals, text = (part.strip() for part in pair.partition("="))
+        if not (equals and key.isidentifier()):
+            raise InputError(f"--sim-option {pair} should be key=value, such as g=9.0.")
+        options[key] = _literal(text)
+    return options
+
+
+def _literal(text: str) -> Any:
+    try:
+        return ast.literal_eval(text.title() if text.lower() in ("true", "false") else text)
+    except (ValueError, SyntaxError):
+        return text
+
+
+def named(references: list[str], flag: str) -> dict[str, str]:
+    """Each is `NAME=reference`, or is known by its object's or file's name if no other shares that."""
     labelled = [re.fullmatch(r"(?:([^=/\\:]+)=)?(.*)", reference, re.DOTALL) for reference in references]
     pairs = [(match[1], match[2]) for match in labelled if match]
-    short = [label or reference.rpartition(":")[2] for label, reference in pairs]
+    short = [label or PurePath(reference.rpartition(":")[2]).stem for label, reference in pairs]
     names = [
         label or (name if short.count(name) == 1 else reference)
         for (label, reference), name in zip(pairs, short, strict=True)
     ]
     if repeated := [name for name in names if names.count(name) > 1]:
-        raise InputError(f"Two policies are called {repeated[0]!r}. Name each: --policy NAME=file.py:name.")
-    return {name: load_policy(reference) for name, (_, reference) in zip(names, pairs, strict=True)}
-
-
-def _load(reference: str, flag: str) -> Any:
-    place, _, name = reference.rpartition(":")
-    if not place or not name.isidentifier():
-        raise InputError(f"{flag} {reference} does not name a Python object. Write it as file.py:name.")
-    with users_code(f"Importing {place}", "Fix it so that it runs under `python`."):
-        module = _import_file(Path(place).resolve()) if place.endswith(".py") else import_module(place)
-    if not hasattr(module, name):
-        public = [each for each in vars(module) if not each.startswith("_")]
-        close = get_close_matches(name, public, 1)
-        hint = f"Did you mean {close[0]!r}?" if close else f"It defines {', '.join(public) or 'nothing'}."
-        raise InputError(f"{place} defines no {name!r}. {hint}")
-    return getattr(module, name)
-
-
-@cache
-def _import_file(path: Path) -> ModuleType:
-    if not path.is_file():
-        raise InputError(f"There is no file {path}. Check the path.")
-    # As under `python file.py`, it may import its neighbours; but it must not stand in for a library.
-    sys.path.append(str(path.parent))
-    found = find_spec(path.stem) if path.stem.isidentifier() else None
-    if found is not None and found.origin == str(path):
-        return import_module(path.stem)
-    spec = spec_from_file_location(f"_offenv_file_{len(sys.modules)}", path)
-    assert spec is not None and spec.loader is not None
-    module = sys.modules[spec.name] = module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+        raise InputError(f"Two policies are called {repeated[0]!r}. Name each: {flag} NAME=...")
+    return {name: reference for name, (_, reference) in zip(names, pairs, strict=True)}

@@ -7,9 +7,10 @@ from typing import Annotated, Any
 import typer
 
 import offenv
-from offenv.cli.loading import load_policy, named_policies
-from offenv.cli.request import Json, Report, Request, Seed, split, takes_request
-from offenv.cli.terminal import UNSUPPORTED, show, working
+from offenv.cli.inspection_text import describe_inspection
+from offenv.cli.request import Json, LogOptions, Report, Request, Seed, split, takes
+from offenv.cli.terminal import BAD_INPUT, UNSUPPORTED, show, working
+from offenv.core.errors import InputError
 from offenv.core.results import Estimate
 from offenv.core.text import describe
 from offenv.storage.atomic import check_destination
@@ -21,10 +22,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-
-Policies = Annotated[
-    list[str], typer.Option(metavar="[NAME=]file.py:name", help="Repeat it for each policy.")
-]
 
 
 @app.command()
@@ -40,46 +37,64 @@ def demo(seed: Seed = 0, report: Report = None, as_json: Json = False) -> None:
 
 
 @app.command()
-@takes_request
+@takes(Request)
 def evaluate(
     request: Request,
-    policy: Annotated[str, typer.Option(metavar="file.py:name", help="The policy to evaluate.")],
     name: Annotated[
         str | None, typer.Option(help="The policy's name in the logs, if it has episodes there.")
     ] = None,
 ) -> None:
     """Estimate one policy's real return. Exit status: 0 done, 2 bad input, 3 done but unsupported."""
     with working():
-        check_destination(request.report, request.logs)
-        estimate = offenv.evaluate(load_policy(policy), name=name, **request.arguments())
+        (label, policy), *others = request.policies().items()
+        if others:
+            raise InputError(
+                f"There are {1 + len(others)} policies. Choose one with --policy, or use compare."
+            )
+        name = label if name is None and request.names_its_policy() else name
+        estimate = offenv.evaluate(policy, name=name, **request.arguments())
     show(str(estimate), estimate.to_dict(), request.as_json)
     _finish(estimate, request.report, [estimate])
 
 
 @app.command()
-@takes_request
-def compare(request: Request, policy: Policies) -> None:
+@takes(Request)
+def compare(request: Request) -> None:
     """Estimate and rank several policies. Exit status 3 means that at least one is unsupported."""
     with working():
-        check_destination(request.report, request.logs)
-        estimates = offenv.compare(named_policies(policy), **request.arguments())
+        estimates = offenv.compare(request.policies(), **request.arguments())
     show(str(estimates), estimates.to_dict(), request.as_json)
     _finish(estimates, request.report, estimates.values())
 
 
 @app.command()
-@takes_request
+@takes(Request)
 def backtest(
     request: Request,
-    policy: Policies,
     folds: Annotated[int, typer.Option(help="The most groups of policies to hold out in turn.")] = 5,
 ) -> None:
     """Predict each logged policy from the others' episodes, and score that against its own."""
     with working():
-        check_destination(request.report, request.logs)
-        result = offenv.backtest(named_policies(policy), folds=folds, **request.arguments())
+        result = offenv.backtest(request.policies(), folds=folds, **request.arguments())
     show(str(result), result.to_dict(), request.as_json)
     _finish(result, request.report, [])
+
+
+@app.command()
+@takes(LogOptions)
+def inspect(
+    options: LogOptions,
+    logs: Annotated[Path | None, typer.Argument(metavar="PATH", help="A file or folder of logs.")] = None,
+) -> None:
+    """Show what some logs hold, and suggest a mapping of their columns."""
+    with working():
+        from offenv.logs.inspection import inspect_logs
+
+        if logs is None:
+            raise InputError("The logs are missing. Give their path, or a --study that has them.")
+        found = inspect_logs(Path(logs), options.for_read_logs())
+    show(describe_inspection(found), found, options.as_json)
+    raise typer.Exit(BAD_INPUT * found["refused"])
 
 
 @app.command()

@@ -3,6 +3,8 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
+from typing import Any
 
 
 class InputError(ValueError):
@@ -26,3 +28,19 @@ def users_code(what: str, advice: str) -> Iterator[None]:
         raise
     except Exception as error:
         raise InputError(f"{what} raised {type(error).__name__}: {error}. {advice}") from error
+
+
+def import_extra(module: str, extra: str, purpose: str) -> Any:
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise InputError(
+            f"{purpose} needs {error.name or module}, which is not installed. Add offenv's {extra} extra: in "
+            f'your clone of offenv, run pip install ".[{extra}]"'
+        ) from error
+
+
+def one_line(error: BaseException) -> str:
+    """What another library said, fit to go inside a sentence."""
+    said = str(error).strip().partition("\n")[0] or type(error).__name__
+    return "".join(filter(str.isprintable, said))[:200]

@@ -2,11 +2,13 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box, Discrete
 
 from offenv.core.arrays import Array
+from offenv.core.parts import Parts
 
 Space = Box | Discrete
 
@@ -21,6 +23,11 @@ class Layout:
     exogenous: tuple[int, ...] = ()
     dt: float | None = None
     reward_range: tuple[float, float] = (-math.inf, math.inf)
+    parts: Parts | None = None  # if the user's observations are a Dict
+
+    def as_given(self, observation: Array) -> Any:
+        """A copy of a batch, in the form that the user's own code knows."""
+        return observation.copy() if self.parts is None else self.parts.split(observation.copy())
 
     def encode_observation(self, observation: Array) -> Array:
         """`(n, k)` floats in which the same physical state is the same point: angles become (sin, cos)."""

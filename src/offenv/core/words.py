@@ -2,6 +2,12 @@
 
 import math
 from collections.abc import Sequence
+from difflib import get_close_matches
+
+
+def suggestion(given: str, known: Sequence[str]) -> str:
+    close = get_close_matches(given, known, 1)
+    return f"Did you mean {close[0]!r}?" if close else f"Choose from {', '.join(known)}."
 
 
 def listed(items: Sequence[str]) -> str:

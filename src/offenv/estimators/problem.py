@@ -1,5 +1,6 @@
 """What every estimator is given, and what it hands back."""
 
+import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -38,6 +39,11 @@ class Problem:
     readout: str = "logged"  # whose rewards the weights multiply
     for_logs: Memo = field(default_factory=Memo)  # whatever the policy, and the simulator's `score`
     for_policy: Memo = field(default_factory=Memo)
+
+    @property
+    def can_simulate(self) -> bool:
+        """False if there are only files of the simulator's rollouts."""
+        return self.plant.step_cost < math.inf
 
 
 @dataclass(frozen=True)

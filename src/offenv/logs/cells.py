@@ -18,6 +18,7 @@ pc: Any = pyarrow.compute  # its functions are made at import, where a type chec
 _MISSING = ("", "nan", "na", "n/a", "#n/a", "null", "none")
 _NUMBER = r"^[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|inf|infinity|nan)$"
 _GROUPED = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+_NANOSECONDS = ("%time", "field.header.stamp")  # as rostopic prints them
 _TRUE = ("true", "t", "yes", "y")
 _FALSE = ("false", "f", "no", "n")
 
@@ -27,7 +28,7 @@ class Cells:
     """Some rows of one column."""
 
     values: Any  # a PyArrow array
-    path: Path
+    path: Path | str
     name: str
     rows: Array
 
@@ -90,7 +91,7 @@ class NumberReader:
         if pa.types.is_timestamp(values.type) or pa.types.is_duration(values.type):
             ticks = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[values.type.unit]
             return _floats(pc.cast(values, pa.int64())) / ticks
-        return self.scalars(cells)
+        return self.scalars(cells) / (1e9 if cells.name.endswith(_NANOSECONDS) else 1)
 
     def finish(self) -> None:
         for mark, cell in self._first.items():

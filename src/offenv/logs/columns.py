@@ -21,10 +21,11 @@ _SCALARS = {
     "reward": ("reward", "rewards"),
     "terminated": ("terminated", "terminations", "terminal", "terminals"),
     "truncated": ("truncated", "truncations", "timeout", "timeouts"),
-    "time": ("time",),
+    "time": ("time", "_time", "%time"),  # PlotJuggler's `__time`, and rostopic's
     "policy": ("policy",),
+    "success": (),
 }
-_LIKE_EPISODE = (
+LIKE_EPISODE = (
     r"(episodes?|ep|run|trial|traj|trajectory|rollout|flight)_?(id|idx|index|name|no|nr|num|number)?"
 )
 
@@ -34,6 +35,9 @@ class ColumnMap:
 
     def __init__(self, options: Mapping[str, Patterns | None]) -> None:
         self.given = {role: _patterns(role, value) for role, value in options.items() if value is not None}
+
+    def with_defaults(self, defaults: Mapping[str, Sequence[str]]) -> "ColumnMap":
+        return ColumnMap({**defaults, **self.given})
 
     def roles_named(self, names: Sequence[str]) -> int:
         """How many of the observation and the action have a column among `names`: 2 for a header."""
@@ -62,7 +66,7 @@ class ColumnMap:
                 selection[role] = _first_present(defaults, names)
         selection = {role: columns for role, columns in selection.items() if columns}
         _check_roles(selection, names)
-        if "terminated" not in selection and "terminated" not in self.given:
+        if "terminated" not in selection and not self.given.keys() & {"terminated", "truncated"}:
             _refuse_done(names)
         return selection | self._witnesses(selection, names)
 
@@ -70,7 +74,7 @@ class ColumnMap:
         """Columns that nobody asked for, but that would show two episodes being read as one."""
         used = {column for columns in selection.values() for column in columns}
         spare = ["" if column in used else plain(name) for column, name in enumerate(names)]
-        wanted = {"like_episode": ("episode", _LIKE_EPISODE), "step": ("time", r"(time_?)?step|t")}
+        wanted = {"like_episode": ("episode", LIKE_EPISODE), "step": ("time", r"(time_?)?step|t")}
         return {
             witness: found[:1]
             for witness, (role, regex) in wanted.items()
@@ -167,5 +171,6 @@ def _refuse_done(names: Sequence[str]) -> None:
     for column in _first_present(("done", "dones"), names):
         raise InputError(
             f"column {quoted(names[column])} could mean terminated or cut off. If it marks true ends, such "
-            f"as failures, pass terminated={names[column]!r}. If it marks time limits, rename it 'truncated'."
+            f"as failures, pass terminated={names[column]!r}. If it marks time limits, pass "
+            f"truncated={names[column]!r}."
         )

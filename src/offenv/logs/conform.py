@@ -1,15 +1,15 @@
 """Checks that logs describe the same system as the simulator: widths, values, names and rate."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 from gymnasium.spaces import Discrete
 
 from offenv.core.arrays import Array
 from offenv.core.episodes import Logs
-from offenv.core.errors import InputError, warn
+from offenv.core.errors import InputError
 from offenv.core.layout import Layout, Space
-from offenv.logs.clock import pauses
 from offenv.logs.memory import describe
 from offenv.logs.names import listed, plain
 
@@ -51,8 +51,8 @@ def _members(values: Array, space: Discrete, field: str, where: str) -> Array:
 
 def check_column_order(logs: Logs, layout: Layout) -> None:
     """Refuse rather than reorder: the order may have been chosen because the names mean other things."""
-    logged = [plain(name) for name in logs.observation_names or ()]
-    simulated = [plain(name) for name in layout.observation_names]
+    logged = [_as_simulated(name) for name in logs.observation_names or ()]
+    simulated = [_as_simulated(name) for name in layout.observation_names]
     if all(re.fullmatch(r"obs_\d+", name) for name in simulated):  # positions, not names
         return
     shared = set(logged) & set(simulated)
@@ -64,20 +64,31 @@ def check_column_order(logs: Logs, layout: Layout) -> None:
         )
 
 
+def _as_simulated(name: str) -> str:
+    """`/joint_states/elbow/velocity` is a simulator's `elbow_dot`, and `obs/goal_0` its `goal_0`."""
+    if joint := re.fullmatch(r"(?:.*/)?([^/]+)/(position|velocity)", plain(name)):
+        return joint[1] + "_dot" * (joint[2] == "velocity")
+    return re.sub(r"^obs(ervations?)?/", "", plain(name))
+
+
+def in_parts_order(logs: Logs, layout: Layout) -> Logs:
+    """The keys of a Dict mean the same in the logs and the simulator, in whatever order."""
+    logged = [_as_simulated(name) for name in logs.observation_names or ()]
+    simulated = [_as_simulated(name) for name in layout.observation_names]
+    if layout.parts is None or sorted(logged) != sorted(simulated):
+        return logs
+    order = [logged.index(name) for name in simulated]
+    episodes = (replace(episode, observations=episode.observations[:, order]) for episode in logs)
+    return Logs(episodes, layout.observation_names, logs.action_names)
+
+
 def check_clock(logs: Logs, dt: float | None) -> None:
-    """The mean step between pauses is compared: jitter and repeated stamps cancel in it, not in a median."""
-    paused, first_pause = 0, ""
-    measured: list[tuple[str, float, int]] = []
-    for index, episode in enumerate(logs):
-        if episode.times is None:
-            continue
-        steps = np.diff(episode.times)
-        pause = pauses(steps)
-        where = describe(index, episode.source)
-        if pause.any() and not paused:
-            first_pause = f"{steps[pause][0]:.3g} s at {where}, step {np.argmax(pause)}"
-        paused += np.count_nonzero(pause)
-        measured.append((f"Logs, {where}", steps[~pause].sum(), int(np.count_nonzero(~pause))))
+    """The mean step is compared: jitter and repeated stamps cancel in it, not in a median."""
+    measured = [
+        (f"Logs, {describe(index, episode.source)}", episode.times[-1] - episode.times[0], len(episode))
+        for index, episode in enumerate(logs)
+        if episode.times is not None
+    ]
     if dt is not None and measured:
         overall = ("Logs", sum(item[1] for item in measured), sum(item[2] for item in measured))
         # Stamps may be a step off at an episode's ends, which only matters in a short one.
@@ -85,10 +96,6 @@ def check_clock(logs: Logs, dt: float | None) -> None:
             if abs(seconds - count * dt) > _RATE_TOLERANCE * count * dt + slack:
                 raise InputError(
                     f"{where}: a step takes {seconds / count:.4g} s, but the simulator's dt is {dt:.4g} s. "
-                    "Bring them to one rate, and check that the times are in seconds."
+                    f"Read them with period={dt:.4g} if they are faster, and check that the times are in "
+                    "seconds."
                 )
-    if paused:
-        warn(
-            f"The logs' time jumps on {paused} step(s), first by {first_pause}. Each is read as one ordinary "
-            "step. If rows are missing or a new run starts there, split the episode."
-        )

@@ -1,5 +1,7 @@
 """Which rows of a table make up each episode, and in what order."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from offenv.core.arrays import Array
@@ -12,6 +14,17 @@ from offenv.logs.rows import Rows
 def group_rows(rows: Rows, closing: Array) -> list[Array]:
     """The indices of each episode's rows. `closing` marks the rows with no action."""
     return _by_name(rows, closing) if "episode" in rows.values else _by_end_marks(rows, closing)
+
+
+def with_length(rows: Rows, closing: Array, length: int) -> Rows:
+    """Marks as cut off each episode that has not ended after so many steps."""
+    if "episode" in rows.values:
+        raise InputError(f"{rows.path} names its episodes. Leave episode_length out, or pass episode=[].")
+    index = np.arange(len(rows))
+    first = np.maximum.accumulate(np.where(np.append(True, (end_marks(rows) | closing)[:-1]), index, 0))
+    cut = ((index - first) % length == length - 1) & ~closing
+    values = rows.values | {"truncated": rows.values.get("truncated", False) | cut}
+    return replace(rows, values=values, names={"truncated": ["episode_length"]} | rows.names)
 
 
 def end_marks(rows: Rows) -> Array:

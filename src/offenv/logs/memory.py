@@ -8,6 +8,7 @@ import numpy as np
 from offenv.core.arrays import Array
 from offenv.core.episodes import Episode, Logs
 from offenv.core.errors import InputError
+from offenv.core.parts import leaves, part_names
 from offenv.logs.clock import with_final_time
 from offenv.logs.limits import check_size
 
@@ -31,7 +32,8 @@ def read_episodes(
     episodes: list[Episode] = []
     count = size = 0
     for index, item in enumerate(items):
-        episode = _episode(item, index, observation_names)
+        item, names = _with_flat_observations(item, index, observation_names)
+        episode, observation_names = _episode(item, index, names), names
         episodes.append(episode)
         count, size = count + len(episode), size + episode.observations.size + episode.actions.size
         check_size("The logs", rows=count, numbers=size)
@@ -40,6 +42,32 @@ def read_episodes(
 
 def describe(index: int, source: str) -> str:
     return f"episode {index} ({source})" if source else f"episode {index}"
+
+
+def _with_flat_observations(
+    item: Any, index: int, names: Sequence[str] | None
+) -> tuple[Any, Sequence[str] | None]:
+    """A Dict's parts side by side, in the order of `names` if an earlier episode has set them."""
+    parts, where = _get(item, "observations"), f"Logs, episode {index}"
+    if isinstance(parts, list | tuple) and parts and all(isinstance(each, Mapping) for each in parts):
+        steps = [leaves(each) for each in parts]
+        parts = {key: [step.get(key) for step in steps] for key in steps[0]}
+    if not isinstance(parts, Mapping):
+        return item, names
+    columns = {}
+    for key, values in leaves(parts).items():
+        part = _vectors({"observations": values}, "observations", f"{where}, {key!r}")
+        part = part.reshape(len(part), -1)
+        columns |= dict(zip(part_names(key, part.shape[1]), part.T, strict=True))
+    names = names or list(columns)
+    if sorted(names) != sorted(columns) or len({len(column) for column in columns.values()}) != 1:
+        raise InputError(
+            f"{where}: `observations` needs the same keys as the others, each with as many rows."
+        )
+    others = {
+        name: _get(item, name) for key, misses in _NEAR_MISSES.items() for name in (key, *misses, "policy")
+    }
+    return others | {"observations": np.column_stack([columns[name] for name in names])}, names
 
 
 def _episode(item: Any, index: int, names: Sequence[str] | None) -> Episode:

@@ -11,7 +11,7 @@ from offenv.core.errors import InputError, warn
 from offenv.core.layout import Layout, clip_to
 from offenv.core.protocols import Plant
 from offenv.core.transitions import Transitions
-from offenv.logs.conform import check_clock, check_column_order, fit_to_space
+from offenv.logs.conform import check_clock, check_column_order, fit_to_space, in_parts_order
 from offenv.logs.memory import describe
 from offenv.logs.read import Source, read_logs
 from offenv.logs.scoring import rescore
@@ -21,7 +21,7 @@ _CLEARLY_SHORTER = 0.8
 
 def prepare(source: Source, plant: Plant) -> Transitions:
     """Call this once for an evaluation: it gives the warnings about the logs."""
-    logs = read_logs(source)
+    logs = in_parts_order(read_logs(source), plant.layout)
     logged = _flatten(logs, plant.layout)
     check_column_order(logs, plant.layout)
     check_clock(logs, plant.layout.dt)
@@ -36,7 +36,7 @@ def prepare(source: Source, plant: Plant) -> Transitions:
         terminated |= scored_terminated
     else:
         _require_rewards(logs)
-    _warn_of_uneven_cut_offs(logged.lengths[~terminated], plant.step_limit)
+    warn_of_uneven_cut_offs(logged.lengths[~terminated], plant.step_limit)
     return steps
 
 
@@ -75,11 +75,12 @@ def _require_rewards(logs: Logs) -> None:
         if episode.rewards is None:
             raise InputError(
                 f"Logs, {describe(index, episode.source)} has no rewards, and the simulator has no `score`. "
-                "Log them, name their column with read_logs(reward=...), or give the simulator a `score`."
+                "Give read_logs a reward column, a reward function or a success column, or give the "
+                "simulator a `score`."
             )
 
 
-def _warn_of_uneven_cut_offs(lengths: Array, step_limit: int | None) -> None:
+def warn_of_uneven_cut_offs(lengths: Array, step_limit: int | None) -> None:
     if not len(lengths):
         return
     full = min(lengths.max(), step_limit or lengths.max())  # a log may run on past the task's end

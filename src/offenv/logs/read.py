@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import nullcontext
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
@@ -10,9 +11,13 @@ from typing import Any, Literal
 import numpy as np
 
 from offenv.core.episodes import Logs
-from offenv.core.errors import InputError
+from offenv.core.errors import InputError, warn
+from offenv.core.words import counted
+from offenv.logs.clock import split_at_pauses
 from offenv.logs.columns import ColumnMap, Patterns
-from offenv.logs.memory import read_episodes
+from offenv.logs.memory import describe, read_episodes
+from offenv.logs.options import Reading
+from offenv.logs.rewards import RewardFunction, with_rewards
 
 Source = str | os.PathLike[str] | Iterable[Any]
 
@@ -22,68 +27,99 @@ def read_logs(
     *,
     observation: Patterns | None = None,
     action: Patterns | None = None,
-    reward: Patterns | None = None,
+    reward: Patterns | RewardFunction | None = None,
     episode: Patterns | None = None,
     terminated: Patterns | None = None,
+    truncated: Patterns | None = None,
+    success: Patterns | None = None,
     time: Patterns | None = None,
     policy: Patterns | None = None,
     next_observation: Patterns | None = None,
     ended_early: Literal["truncated", "terminated"] = "truncated",
+    episode_length: int | None = None,
+    period: float | None = None,
 ) -> Logs:
-    """Read logs of the real system: a CSV or Parquet file, a folder or list of them, or a list of episodes.
+    """Read logs of the real system: a file, a folder or list of files, a data frame, or a list of episodes.
 
     In a table, a row holds an observation, the action taken there and the reward that followed. The
-    default columns are `episode`, `obs_0...`, `action_0...`, `reward`, `terminated`, `time`, `policy` and
-    `next_obs_0...`. Each option maps other columns, by a name, a glob or a list of them; `[]` maps none.
+    default columns are `episode`, `obs_0...`, `action_0...`, `reward`, `terminated`, `truncated`, `time`,
+    `policy` and `next_obs_0...`, or the format's own. Each option maps other columns, by a name, a glob or a
+    list of them; `[]` maps none.
 
-    An episode that just stops was cut off. With `ended_early="terminated"`, every episode shorter than
-    the longest counts as terminated instead, which is right when a safety stop ends the log.
+    Args:
+        reward: Also a function `reward(obs, action, next_obs)` of a batch of steps.
+        success: In place of rewards: an episode in which this flag is ever true terminates with reward 1.
+        ended_early: An episode that just stops was cut off. With "terminated", every episode shorter than
+            the longest counts as terminated instead, which is right when a safety stop ends the log.
+        episode_length: The steps after which an episode is cut off, where nothing marks that.
+        period: The seconds of a control step. Streams at other rates are aligned to it.
     """
     if ended_early not in ("truncated", "terminated"):
         raise InputError(f"ended_early should be 'truncated' or 'terminated', not {ended_early!r}.")
+    if reward and success:
+        raise InputError("reward= and success= both give the rewards. Leave one out.")
     columns = ColumnMap(
         {
             "observation": observation,
             "action": action,
-            "reward": reward,
+            "reward": [] if callable(reward) or success else reward,
             "episode": episode,
             "terminated": terminated,
+            "truncated": truncated,
+            "success": success,
             "time": time,
             "policy": policy,
             "next_observation": next_observation,
         }
     )
-    logs = _read(source, columns)
+    logs = _split_at_pauses(_read(source, Reading(columns, period, episode_length)))
+    if ended_early == "terminated" and logs:
+        logs = _terminate_short_episodes(logs)
+    if callable(reward):
+        logs = with_rewards(logs, reward)
     if not logs:
         raise InputError("The logs are empty. At least one episode of the real system is needed.")
-    return _terminate_short_episodes(logs) if ended_early == "terminated" else logs
+    return logs
 
 
-def _read(source: Source, columns: ColumnMap) -> Logs:
+def _read(source: Source, reading: Reading) -> Logs:
     if isinstance(source, str | os.PathLike):
         source = [source]
+    if hasattr(source, "columns"):
+        from offenv.logs.formats.frames import open_frame  # PyArrow is slow to import
+        from offenv.logs.tables import read_tables
+
+        return read_tables([nullcontext(open_frame(source))], reading)
     if isinstance(source, Mapping) or hasattr(source, "observations"):
         raise InputError("The logs should be a list of episodes. Put a single episode in a list: [episode].")
     try:
-        if hasattr(source, "columns"):  # a data frame would iterate over its column names
-            raise TypeError
         items = iter(source)
     except TypeError:
         raise InputError(
-            f"The logs should be a path or a list of episodes, not a {type(source).__name__}. "
-            "Save a table as CSV or Parquet, and pass its path."
+            f"The logs should be a path, a data frame or a list of episodes, not a {type(source).__name__}."
         ) from None
     head = list(islice(items, 1))
     if head and isinstance(head[0], str | os.PathLike):
-        from offenv.logs.files import read_files  # PyArrow is slow to import
+        from offenv.logs.files import find_logs, opened
+        from offenv.logs.tables import read_tables
 
-        return read_files([_path(item) for item in chain(head, items)], columns)
-    if head and columns.given:
-        raise InputError(
-            f"{next(iter(columns.given))}= maps the columns of a file. Leave it out for episodes."
-        )
+        paths = find_logs([_path(item) for item in chain(head, items)], reading.columns)
+        return read_tables((opened(path, reading.columns) for path in paths), reading)
+    if head and reading.given:
+        raise InputError(f"{reading.given[0]}= maps the columns of a file. Leave it out for episodes.")
     names = (source.observation_names, source.action_names) if isinstance(source, Logs) else ()
     return read_episodes(chain(head, items), *names)
+
+
+def _split_at_pauses(logs: Logs) -> Logs:
+    split = [split_at_pauses(episode) for episode in logs]
+    if paused := [index for index, pieces in enumerate(split) if len(pieces) > 1]:
+        warn(
+            f"The logs' time jumps within {counted(len(paused), 'episode')}, first in "
+            f"{describe(paused[0], logs[paused[0]].source)} after "
+            f"{counted(len(split[paused[0]][0]), 'step')}. Each gap ends an episode, and starts another."
+        )
+    return Logs(chain.from_iterable(split), logs.observation_names, logs.action_names)
 
 
 def _path(item: object) -> Path:

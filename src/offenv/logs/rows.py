@@ -9,9 +9,9 @@ import numpy as np
 from offenv.core.arrays import Array
 from offenv.core.errors import InputError
 from offenv.logs.cells import Cells, NumberReader, counter, label_codes
-from offenv.logs.columns import ColumnMap
+from offenv.logs.columns import ColumnMap, Selection
 from offenv.logs.limits import check_size
-from offenv.logs.names import quoted
+from offenv.logs.names import listed, quoted
 from offenv.logs.table import Table
 
 _VECTORS = ("observation", "action", "next_observation")
@@ -22,11 +22,12 @@ _LABELS = ("episode", "policy", "like_episode")
 class Rows:
     """`values` has an array for each role that the table has. Empty cells are NaN, or -1 for labels."""
 
-    path: Path
+    path: Path | str
     numbers: Array  # of the rows, as their author would count them
     values: dict[str, Array]
     names: dict[str, list[str]]  # of the columns behind each role
     labels: dict[str, list[str]]  # what the codes of a label role stand for
+    counts_by_episode: bool = False
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -35,14 +36,17 @@ class Rows:
         self, row: int | np.integer | Array, role: str | None = None, column: int | np.integer = 0
     ) -> str:
         cell = "" if role is None else f", column {quoted(self.names[role][column])}"
+        if self.counts_by_episode:
+            cell += f" of episode {quoted(self.labels['episode'][self.values['episode'][row]])}"
         return f"{self.path}, row {self.numbers[row]}{cell}"
 
 
 def read_rows(table: Table, columns: ColumnMap) -> Rows:
     try:
-        selection = columns.select(table.names)
+        selection = columns.with_defaults(table.defaults).select(table.names)
     except InputError as error:
         raise InputError(f"{table.path}: {error}") from None
+    _refuse_images(table, selection)
     reader = NumberReader(table.point_may_group)
     known: dict[str, dict[str, int]] = {role: {} for role in _LABELS if role in selection}
 
@@ -66,7 +70,7 @@ def read_rows(table: Table, columns: ColumnMap) -> Rows:
                 piece = convert(role, Cells(batch[column], table.path, table.names[column], rows))
                 pieces[role, column].append(piece)
                 size += piece.size
-        numbers.append(rows)
+        numbers.append(rows.astype(np.int32))
         count += len(rows)
         check_size(table.path, rows=count, numbers=size)
     if not count:
@@ -77,23 +81,36 @@ def read_rows(table: Table, columns: ColumnMap) -> Rows:
     for role, positions in selection.items():
         parts = [(table.names[column], pieces.pop((role, column))) for column in positions]
         if role in _VECTORS:
-            values[role], names[role] = _side_by_side(table.path, parts, count)
+            values[role], names[role] = _side_by_side(table, parts, count)
         else:
             values[role], names[role] = np.concatenate(parts[0][1]), [parts[0][0]]
     labels = {role: list(codes) for role, codes in known.items()}
-    return Rows(table.path, np.concatenate(numbers), values, names, labels)
+    by_episode = "episode" in values and len(numbers) > 1 and numbers[1][0] == 0
+    return Rows(table.path, np.concatenate(numbers), values, names, labels, by_episode)
 
 
-def _side_by_side(path: Path, parts: list[tuple[str, list[Array]]], count: int) -> tuple[Array, list[str]]:
+def _refuse_images(table: Table, selection: Selection) -> None:
+    chosen = [table.names[column] for column in (*selection["observation"], *selection["action"])]
+    if images := [name for name in chosen if name in table.images]:
+        others = [table.names[c] for c in selection["observation"] if table.names[c] not in table.images]
+        raise InputError(
+            f"{table.path}: {listed(images)} holds images or grids, which offenv cannot use. Log a state "
+            f"estimate, and name its columns with observation={others or '[...]'}."
+        )
+
+
+def _side_by_side(table: Table, parts: list[tuple[str, list[Array]]], count: int) -> tuple[Array, list[str]]:
     """One matrix from each column's pieces. A column of lists, `q`, becomes `q_0`, `q_1`, ..."""
     names: list[str] = []
-    firsts = []
+    path, firsts = table.path, []
     for name, pieces in parts:
         firsts.append(len(names))
         widths = {piece.shape[1] for piece in pieces if piece.ndim == 2 and piece.size}
         if len(widths) > 1:
             raise InputError(f"{path}: the lists in column {quoted(name)} have {sorted(widths)} values.")
-        names += [f"{name}_{index}" for index in range(widths.pop())] if widths else [name]
+        own = [f"{name}_{index}" for index in range(widths.pop())] if widths else [name]
+        stated = table.cell_names.get(name, ())
+        names += stated if len(set(stated)) == len(stated) == len(own) else own
     check_size(path, columns=len(names))
     matrix = np.full((count, len(names)), np.nan)
     for first, (_, pieces) in zip(firsts, parts, strict=True):

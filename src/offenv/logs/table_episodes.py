@@ -6,12 +6,16 @@ from offenv.core.arrays import Array
 from offenv.core.episodes import Episode
 from offenv.core.errors import InputError
 from offenv.logs.clock import with_final_time
-from offenv.logs.grouping import end_marks, group_rows
+from offenv.logs.grouping import end_marks, group_rows, with_length
+from offenv.logs.jumps import refuse_unmarked_resets
 from offenv.logs.names import listed, quoted
+from offenv.logs.options import Reading
 from offenv.logs.rows import Rows
 
+_STREAMS = " If the columns are logged at different rates, align them with period=."
 
-def episodes_of(rows: Rows) -> list[Episode]:
+
+def episodes_of(rows: Rows, reading: Reading, flat: bool) -> list[Episode]:
     closing = _empty(rows, "action")
     _require_finite(rows, "observation", np.zeros(len(rows), bool))
     _require_finite(rows, "action", closing)
@@ -23,8 +27,23 @@ def episodes_of(rows: Rows) -> list[Episode]:
                 f"{len(following)} ({listed(following)}). Match them with next_observation=[...]."
             )
         _require_finite(rows, "next_observation", _empty(rows, "next_observation"))
+    if reading.episode_length is not None:
+        rows = with_length(rows, closing, reading.episode_length)
     groups, marks = group_rows(rows, closing), end_marks(rows)
+    named = {
+        "episode",
+        "like_episode",
+        "next_observation",
+    } & rows.values.keys() or "episode" in reading.columns.given
+    cut = closing[:-1].any() or rows.values.get("truncated", closing[:0]).any()
+    if not (named or cut):
+        refuse_unmarked_resets(rows, groups, certain=flat and not marks.any())
     return [_episode(rows, group, closing, marks, alone=len(groups) == 1) for group in groups]
+
+
+def _take(values: Array, index: Array) -> Array:
+    """With no copy, if the rows are in order: that halves the memory that logs take to read."""
+    return values[index[0] : index[-1] + 1] if (np.diff(index) == 1).all() else values[index]
 
 
 def _empty(rows: Rows, role: str) -> Array:
@@ -38,6 +57,7 @@ def _require_finite(rows: Rows, role: str, excused: Array) -> None:
         what = "empty or NaN" if np.isnan(rows.values[role][row, column]) else "infinite"
         raise InputError(
             f"{rows.place(row, role, column)} is {what}. Fill it in, or end the episode before this row."
+            + _STREAMS * ("time" in rows.values and what != "infinite")
         )
 
 
@@ -51,10 +71,12 @@ def _episode(rows: Rows, group: Array, closing: Array, marks: Array, alone: bool
     observations, known = _observations(rows, group, steps)
     terminations = np.zeros(len(steps), bool)
     # On the closing row, the mark can only mean that the last action ended the episode.
-    terminations[-1] = "terminated" in rows.values and rows.values["terminated"][group].any()
+    terminations[-1] = any(
+        rows.values[role][group].any() for role in ("terminated", "success") if role in rows.values
+    )
     return Episode(
         observations=observations,
-        actions=rows.values["action"][steps],
+        actions=_take(rows.values["action"], steps),
         rewards=_rewards(rows, group, steps),
         terminations=terminations,
         times=_times(rows, group, steps),
@@ -68,12 +90,14 @@ def _check_one_episode(rows: Rows, group: Array, steps: Array, closing: Array, m
     if not len(steps):
         raise InputError(
             f"{rows.place(group[0], 'action')} is empty, which leaves an episode with no steps. "
-            "Fill it in or remove the row."
+            "Fill it in or remove the row." + _STREAMS * ("time" in rows.values)
         )
     if closing[steps].any():
         raise InputError(
             f"{rows.place(steps[np.argmax(closing[steps])], 'action')} is empty, but the episode goes on. "
             "Only an episode's last row may have no action: fill it in, or name a new episode after it."
+            + _STREAMS
+            * ("time" in rows.values)
         )
     if marks[steps[:-1]].any():
         row = steps[np.argmax(marks[steps])]
@@ -97,7 +121,7 @@ def _check_one_episode(rows: Rows, group: Array, steps: Array, closing: Array, m
 
 
 def _observations(rows: Rows, group: Array, steps: Array) -> tuple[Array, bool]:
-    observations = rows.values["observation"][group]
+    observations = _take(rows.values["observation"], group)
     if "next_observation" in rows.values:
         following = rows.values["next_observation"][steps]
         stated = following[: len(group) - 1]
@@ -118,6 +142,8 @@ def _observations(rows: Rows, group: Array, steps: Array) -> tuple[Array, bool]:
 
 
 def _rewards(rows: Rows, group: Array, steps: Array) -> Array | None:
+    if "success" in rows.values:
+        return 1.0 * (steps == steps[-1]) * rows.values["success"][group].any()
     if "reward" not in rows.values:
         return None
     if len(group) > len(steps) and np.nan_to_num(rows.values["reward"][group[-1]]) != 0:
@@ -125,7 +151,7 @@ def _rewards(rows: Rows, group: Array, steps: Array) -> Array | None:
             f"{rows.place(group[-1], 'reward')} has a reward, but the row has no action. "
             "A reward belongs on the row of the action that earned it."
         )
-    rewards = rows.values["reward"][steps]
+    rewards = _take(rows.values["reward"], steps)
     if np.isnan(rewards).all():
         return None
     if not (finite := np.isfinite(rewards)).all():
@@ -139,7 +165,7 @@ def _rewards(rows: Rows, group: Array, steps: Array) -> Array | None:
 def _times(rows: Rows, group: Array, steps: Array) -> Array | None:
     if "time" not in rows.values:
         return None
-    times = rows.values["time"][group]
+    times = _take(rows.values["time"], group)
     if len(group) > len(steps) and not np.isnan(times[-1]):
         return times
     return with_final_time(times[: len(steps)])

@@ -11,7 +11,7 @@ from offenv.core.layout import Space, clip_to
 
 BATCH_ADVICE = (
     "A policy takes a batch, with one row an observation: write obs[:, 0], not obs[0]. To use a function "
-    "f of one observation, pass lambda obs: np.array([f(row) for row in obs])."
+    "f of one observation, pass offenv.one_at_a_time(f)."
 )
 
 

@@ -23,7 +23,7 @@ class FunctionActor:
                 "is passed only to a parameter named rng. Bind any others with functools.partial."
             )
         self._call, self._space, self._name = call, layout.action_space, name
-        self._takes_batches = False
+        self._layout, self._takes_batches = layout, False
 
     def reset(self, n: int) -> None:
         return None
@@ -44,5 +44,5 @@ class FunctionActor:
         with users_code(
             self._name, f"It was given observations of shape {observation.shape}. {advice}".strip()
         ):
-            returned = self._call((observation.copy(),), rng)
+            returned = self._call((self._layout.as_given(observation),), rng)
         return read_actions(returned, observation, self._space, self._name)

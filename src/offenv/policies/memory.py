@@ -12,9 +12,7 @@ from offenv.policies.calling import accepts, caller, parameters
 
 
 class MemoryActor:
-    has_memory = True
-
-    def __init__(self, policy: Any, layout: Layout, name: str) -> None:
+    def __init__(self, policy: Any, layout: Layout, name: str, *, has_memory: bool = True) -> None:
         def misdeclared(method: str, expected: str) -> InputError:
             return InputError(
                 f"{name} has {method}{parameters(getattr(policy, method))}; it must be {method}{expected}."
@@ -29,6 +27,7 @@ class MemoryActor:
         if self._remember is not None and not (callable(self._remember) and accepts(self._remember, 1, 2)):
             raise misdeclared("remember", "(memory, action) -> memory")
         self._reset, self._act, self._space, self._name = policy.reset, act, layout.action_space, name
+        self._layout, self.has_memory = layout, has_memory
 
     def reset(self, n: int) -> Any:
         with users_code(f"{self._name}, in reset,", f"It is called as reset(n), here with n = {n}."):
@@ -39,7 +38,7 @@ class MemoryActor:
             f"{self._name}, in act,",
             f"It is called as act(memory, obs, rng), here with a batch of shape {observation.shape}.",
         ):
-            returned = self._act((memory, observation.copy()), rng)
+            returned = self._act((memory, self._layout.as_given(observation)), rng)
         if not (isinstance(returned, tuple | list) and len(returned) == 2):
             raise InputError(
                 f"{self._name} returned a {type(returned).__name__} from act; "

@@ -1,17 +1,39 @@
 """From whatever the user passed as a policy to a checked `Actor`."""
 
+from os import PathLike
 from typing import Any
 
 from offenv.core.errors import InputError
 from offenv.core.layout import Layout
 from offenv.core.protocols import Actor
+from offenv.policies.adapter import Adapter
 from offenv.policies.function import FunctionActor
+from offenv.policies.load import load_policy
 from offenv.policies.memory import MemoryActor
+from offenv.policies.pytorch import TorchPolicy
+from offenv.policies.sb3 import Sb3Policy, from_model
+
+
+def recognised(policy: Any) -> Any:
+    """An adapter for a path or another library's model. Anything else is left as it is."""
+    if isinstance(policy, str | PathLike):
+        policy = load_policy(policy)
+    classes = {f"{each.__module__.partition('.')[0]}.{each.__name__}" for each in type(policy).__mro__}
+    if "stable_baselines3.BaseAlgorithm" in classes:
+        return from_model(policy)
+    if "stable_baselines3.BasePolicy" in classes:
+        return Sb3Policy(policy)
+    has_memory = callable(getattr(policy, "reset", None)) and callable(getattr(policy, "act", None))
+    return TorchPolicy(policy) if "torch.Module" in classes and not has_memory else policy
 
 
 def open_policy(policy: Any, layout: Layout, name: str = "the policy") -> Actor:
     """Wrap `policy` without calling it. `name` is how messages refer to it."""
     name = name[:1].upper() + name[1:] if name.startswith(("the ", "policy ")) else name
+    policy = recognised(policy)
+    if isinstance(policy, Adapter):
+        steps = policy.bind(layout)
+        return MemoryActor(steps, layout, name, has_memory=steps.has_memory)
     if isinstance(policy, type):
         raise InputError(f"{name} is the class {policy.__name__}. Pass an instance: {policy.__name__}(...).")
     missing = [method for method in ("reset", "act") if not callable(getattr(policy, method, None))]

@@ -86,7 +86,7 @@ def _batch_sizes(first_look: int, largest: int) -> Iterator[int]:
     """The same for every policy: a batch of another size would deal its random numbers to other episodes."""
     done, smallest = 0, math.ceil(first_look / math.ceil(first_look / largest))
     while True:
-        yield (size := min(max(done // 4, smallest), largest))
+        yield (size := min(max(done, smallest), largest))
         done += size
 
 

@@ -29,10 +29,13 @@ def call_factory(factory: Callable[[], Any]) -> Any:
             ) from error
 
 
-def make_by_id(name: str) -> gymnasium.Env:
-    with users_code(f"gymnasium.make({name!r})", "Check that this call works by itself."):
+def make_by_id(name: str, /, **options: Any) -> gymnasium.Env:
+    with users_code(
+        f"gymnasium.make({name!r}{''.join(f', {key}=...' for key in options)})",
+        "Check that this call works by itself.",
+    ):
         try:
-            return gymnasium.make(name, disable_env_checker=True)
+            return gymnasium.make(name, disable_env_checker=True, **options)
         except (gymnasium.error.UnregisteredEnv, gymnasium.error.DeprecatedEnv) as error:
             raise InputError(
                 f"The simulator {name!r} is not a Gymnasium id: {error} For an id that another package "

@@ -1,15 +1,26 @@
 """From whatever the user passed as a simulator to a checked `Plant`."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
+from itertools import cycle
+from os import PathLike, fspath
 from typing import Any
 
 import gymnasium
+from gymnasium.spaces import Dict
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 
 from offenv.core.errors import InputError
+from offenv.core.parts import Parts
 from offenv.core.protocols import Plant
 from offenv.simulators.checked import CheckedSimulator
+from offenv.simulators.dicts import FlatBatch, FlatEnvironment
 from offenv.simulators.factory import call_factory, make_by_id
 from offenv.simulators.gym.open import open_environments
+from offenv.simulators.gym.vector import VectorBatch
+from offenv.simulators.members import member
+from offenv.simulators.recorded import RecordedSimulator
 from offenv.simulators.sync_check.check import check_sync
 
 _KINDS = (
@@ -27,29 +38,50 @@ def open_simulator(source: Any) -> Plant:
             "The simulator is one live Gymnasium environment, and offenv runs many at once. Pass a function "
             f"that makes one, with your wrappers and parameters: lambda: {example}"
         )
+    if isinstance(source, RecordedSimulator):
+        raise InputError("Files of rollouts cannot be corrected or run. Pass the simulator itself.")
+    if isinstance(source, str | PathLike) and fspath(source).lower().endswith(".xml"):
+        raise InputError(f"{source} is a model with no task. Pass offenv.MujocoSimulator(path, reward=...).")
     if isinstance(source, str):
         source = partial(make_by_id, source)
+    make = None
     if isinstance(source, type) or (callable(source) and not hasattr(source, "step")):
         make = partial(call_factory, source)
         source = make()
-        if isinstance(source, gymnasium.Env):
-            return open_environments(source, make)
-    return _open_batched(source)
+    if isinstance(source, SyncVectorEnv | AsyncVectorEnv):
+        # Its own copies are of no use, since they reset themselves; but it knows how to make more.
+        makers = cycle(source.env_fns)
+        make = partial(call_factory, lambda: next(makers)())
+        source = make()
+    elif isinstance(source, VectorEnv):
+        source = VectorBatch(source)
+
+    space = member(source, "observation_space")
+    parts = Parts(space) if isinstance(space, Dict) else None
+    if make is not None and isinstance(source, gymnasium.Env):
+        plant = _open_environments(source, make, parts)
+    else:
+        plant = _open_batched(source, parts)
+    plant.layout = replace(plant.layout, parts=parts)
+    return plant
 
 
-def _open_batched(simulator: Any) -> Plant:
-    if isinstance(simulator, gymnasium.vector.VectorEnv):
-        raise InputError(
-            "The simulator is a Gymnasium vector environment, whose copies reset themselves. Pass a function "
-            "that makes a single environment; offenv makes the copies."
-        )
+def _open_environments(
+    first: gymnasium.Env, make: Callable[[], Any], parts: Parts | None
+) -> CheckedSimulator:
+    if parts is None:
+        return open_environments(first, make)
+    return open_environments(FlatEnvironment(first, parts), lambda: FlatEnvironment(make(), parts))
+
+
+def _open_batched(simulator: Any, parts: Parts | None) -> CheckedSimulator:
     missing = [name for name in ("reset", "step") if not callable(getattr(simulator, name, None))]
     if missing:
         raise InputError(
             f"The simulator is a {type(simulator).__name__}, which has no {' or '.join(missing)} method. "
             f"It must be {_KINDS}."
         )
-    plant = CheckedSimulator(simulator)
+    plant = CheckedSimulator(simulator if parts is None else FlatBatch(simulator, parts))
     if plant.can_sync:
         check_sync(plant)
     return plant

@@ -84,8 +84,9 @@ def _periods(time: Array, case: Case) -> list[tuple[float, Array]]:
 def _hashes(case: Case) -> dict[str, str]:
     """The simulator and the policy are black boxes, so they are known by what they do with the logs."""
     logs, plant, rng = case.problem.logs, case.problem.plant, stream(0, "hashes")
-    (state, observation), memory = plant.reset(1, rng), case.actor.reset(1)
-    simulated, chosen, ended = [observation], [], False
+    memory, ended = case.actor.reset(1), not case.problem.can_simulate
+    state, observation = (None, case.simulated.returns) if ended else plant.reset(1, rng)
+    simulated, chosen = [observation], []
     for row in range(min(_PROBE_STEPS, logs.lengths[0])):
         memory, action = case.actor.act(memory, logs.observation[[row]], stream(row, "hashes"))
         chosen.append(action)

@@ -45,6 +45,8 @@ def learn_critic(
     problem: Problem, actor: Actor, usual: Occupancy, time_left: Array, rng: np.random.Generator
 ) -> LearntCritic | None:
     """`time_left` is the share of the discounted horizon that each step still has before it."""
+    if not problem.can_simulate:
+        return None
     logs, objective, layout = problem.logs, problem.objective, problem.plant.layout
     longest = int(_DETOUR * objective.steps) + 1
     detouring = _Detouring(actor, np.concatenate([logs.observation, usual.observation]), logs.action, longest)

@@ -64,7 +64,7 @@ def reweight_table(
 ) -> Reweighting:
     table = _Table(problem, actor, draw_starts(problem, rollouts, rng), rng)
     reweighting, unseen = table.solve([rollouts.occupancy])
-    if unseen > _WORTH_EXPLORING:
+    if unseen > _WORTH_EXPLORING and problem.can_simulate:
         straying = _Straying(actor, table.actions)
         wider = roll_out(straying, problem.plant, problem.objective, rng, budget=_STRAYING_BUDGET)
         reweighting, _ = table.solve([rollouts.occupancy, wider.occupancy])

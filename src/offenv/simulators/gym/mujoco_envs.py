@@ -132,7 +132,7 @@ def _coordinates(env: Any, name: str) -> tuple[Write, dict[str, Any]]:
         else:
             env.data.qvel[:] = observation[velocities]
 
-    position_names, velocity_names = _joint_names(env.model)
+    position_names, velocity_names = joint_names(env.model)
     quaternions = [
         range(column, column + 4)
         for column, label in enumerate(position_names[skipped:])
@@ -141,7 +141,7 @@ def _coordinates(env: Any, name: str) -> tuple[Write, dict[str, Any]]:
     return write, {"observation_names": position_names[skipped:] + velocity_names, "quaternions": quaternions}
 
 
-def _joint_names(model: Any) -> tuple[list[str], list[str]]:
+def joint_names(model: Any) -> tuple[list[str], list[str]]:
     parts = {
         int(mujoco.mjtJoint.mjJNT_FREE): (".x .y .z .qw .qx .qy .qz", ".vx .vy .vz .wx .wy .wz"),
         int(mujoco.mjtJoint.mjJNT_BALL): (".qw .qx .qy .qz", ".wx .wy .wz"),
@@ -157,7 +157,7 @@ def _joint_names(model: Any) -> tuple[list[str], list[str]]:
 
 def _fixed_layout(env: Any, name: str) -> tuple[Write, dict[str, Any]] | None:
     """For observations whose columns are tied to the stock model's joints."""
-    joints, speeds = _joint_names(env.model)
+    joints, speeds = joint_names(env.model)
     if name == "inverted_double_pendulum" and len(joints) == 3:
         names = [
             "x",

@@ -1,4 +1,4 @@
-"""From a function that makes Gymnasium environments to a checked `Plant`."""
+"""From a function that makes Gymnasium environments to a checked simulator."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -7,14 +7,13 @@ import gymnasium
 import numpy as np
 
 from offenv.core.errors import warn
-from offenv.core.protocols import Plant
 from offenv.simulators.checked import CheckedSimulator
 from offenv.simulators.gym.batch import SET_OBSERVATION_ADVICE, EnvironmentBatch
 from offenv.simulators.gym.survey import survey
 from offenv.simulators.sync_check.check import SyncError, check_sync
 
 
-def open_environments(first: gymnasium.Env, make: Callable[[], gymnasium.Env]) -> Plant:
+def open_environments(first: gymnasium.Env, make: Callable[[], gymnasium.Env]) -> CheckedSimulator:
     """`first` came from `make`."""
     found = survey(first)
     plant = CheckedSimulator(EnvironmentBatch(make, found), takes_active=True)

@@ -1,0 +1,106 @@
+"""A study file: the options of a command, in TOML. Its paths start from its own folder."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from offenv.core.errors import InputError
+from offenv.core.words import suggestion
+
+_NUMBER, _COLUMNS = (int, float), (str, list)
+_COLUMN_KEYS = "observation action next_observation reward episode terminated truncated success time policy"
+_KINDS: dict[str, dict[str, tuple[type, ...]]] = {
+    "": {
+        **dict.fromkeys(("gamma", "horizon", "confidence"), _NUMBER),
+        **dict.fromkeys(("seed", "folds"), (int,)),
+        **dict.fromkeys(("method", "starts", "beta", "readout", "report"), (str,)),
+        **dict.fromkeys(("sim", "logs"), (str, dict)),
+        "allow_pickle": (bool,),
+        "policies": (dict,),
+    },
+    "sim": {"source": (str,), "options": (dict,)},
+    "logs": {
+        **dict.fromkeys(_COLUMN_KEYS.split(), _COLUMNS),
+        **dict.fromkeys(("path", "ended_early"), (str,)),
+        "period": _NUMBER,
+        "episode_length": (int,),
+    },
+    "policies": {
+        **dict.fromkeys(("source", "rollouts"), (str,)),
+        **dict.fromkeys(("rescale_actions", "deterministic"), (bool,)),
+        "normalization": (str, bool),
+    },
+}
+_WORDS = {
+    int: "a whole number",
+    float: "a number",
+    str: "text",
+    list: "a list of text",
+    dict: "a table",
+    bool: "true or false",
+}
+
+
+def read_study(path: Path) -> dict[str, Any]:
+    """By the names of the command's options. `policies` has each policy's own, by its name."""
+    try:
+        stored = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    except ValueError as error:
+        raise InputError(f"{path} is not TOML in UTF-8: {error}. Correct it there.") from None
+
+    def section(value: Any, kind: str, where: str, short: str) -> dict[str, Any]:
+        """Text stands for a table that has only the key `short`."""
+        table = {short: value} if isinstance(value, str) else value
+        _check(table, _KINDS[kind], f"{path}{f', [{where}]' if where else ''}")
+        return dict(table)
+
+    def beside(reference: Any) -> Any:
+        if not isinstance(reference, str):
+            return reference
+        return str(Path.home() / reference[2:] if reference.startswith("~/") else path.parent / reference)
+
+    def if_file(reference: Any) -> Any:
+        return beside(reference) if isinstance(reference, str) and ".py:" in reference else reference
+
+    study = section(stored, "", "", "")
+    sim, logs = (
+        section(study.pop("sim", {}), "sim", "sim", "source"),
+        section(study.pop("logs", {}), "logs", "logs", "path"),
+    )
+    source = sim.get("source", "")
+    study["sim"] = beside(source) if source.lower().endswith(".xml") else if_file(source) or None
+    study["sim_options"] = {key: if_file(value) for key, value in sim.get("options", {}).items()}
+    study["logs"], study["report"] = beside(logs.pop("path", None)), beside(study.get("report"))
+    study |= {"policy_column" if key == "policy" else key: if_file(value) for key, value in logs.items()}
+    policies = {}
+    for name, value in study.pop("policies", {}).items():
+        policy = section(value, "policies", f"policies.{name}", "source")
+        if "source" not in policy:
+            raise InputError(f"{path}, [policies.{name}] has no source. Name its file, or file.py:name.")
+        is_module = ":" in policy["source"] and ".py:" not in policy["source"]
+        policies[name] = {
+            key: each if key == "source" and is_module else beside(each) for key, each in policy.items()
+        }
+    return {key: value for key, value in study.items() if value is not None} | {"policies": policies}
+
+
+def _check(table: Any, kinds: Mapping[str, tuple[type, ...]], where: str) -> None:
+    if not isinstance(table, dict):
+        raise InputError(f"{where} should be text or a table, not {table!r}.")
+    for key, value in table.items():
+        if key not in kinds:
+            homes = [home for home, keys in _KINDS.items() if key in keys]
+            place = homes and (
+                f"It belongs under [{homes[0]}]." if homes[0] else "It belongs above the first table."
+            )
+            raise InputError(f"{where}: there is no key {key!r}. {place or suggestion(key, list(kinds))}")
+        if type(value) not in kinds[key] or (
+            isinstance(value, list) and not all(isinstance(v, str) for v in value)
+        ):
+            wanted = " or ".join(
+                _WORDS[kind] for kind in kinds[key] if kind is not int or float not in kinds[key]
+            )
+            raise InputError(f"{where}: {key} is {value!r}, and should be {wanted}.")

@@ -1,0 +1,127 @@
+"""An ONNX file as a policy, through ONNX Runtime."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Discrete
+
+from offenv.core.arrays import Array
+from offenv.core.errors import InputError, import_extra, one_line
+from offenv.core.layout import Layout
+from offenv.core.parts import leaves
+from offenv.core.words import listed
+from offenv.policies.adapter import Adapter, Steps
+from offenv.policies.wrappers import flat
+
+_TYPES = {
+    "float": np.float32,
+    "double": np.float64,
+    "float16": np.float16,
+    "int64": np.int64,
+    "int32": np.int32,
+}
+_IN_OR_OUT = r"^(in|out|input|output|new|next|prev)_|[_.]?(in|out|input|output|new|next|prev|0|n)$"
+
+
+class OnnxPolicy(Adapter):
+    """Inputs other than the observation are recurrent state: zero at first, and then fed from an output."""
+
+    def __init__(self, path: Path) -> None:
+        runtime = import_extra("onnxruntime", "onnx", f"Running {path}")
+        options = runtime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = 1, 4
+        try:
+            self._session = runtime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+        except Exception as error:  # its errors share no other class
+            raise InputError(
+                f"{path} is not a whole ONNX model ({one_line(error)}). Export it again."
+            ) from None
+        self._path, self._inputs = path, {each.name: each for each in self._session.get_inputs()}
+        self._outputs = {each.name: each for each in self._session.get_outputs()}
+
+    def bind(self, layout: Layout) -> Steps:
+        seen = self._observation_inputs(layout)
+        action = next(
+            (n for n in self._outputs if re.search(r"(^|_)act(ions?)?($|_)", n)), next(iter(self._outputs))
+        )
+        fed = self._fed_from([name for name in self._inputs if name not in seen], action)
+        batch = (self._inputs[seen[0]].shape or [1])[0]
+        if isinstance(batch, int) and batch != 1:
+            raise InputError(
+                f"{self._path} has a fixed batch size of {batch}. Export it with 1, or a dynamic one."
+            )
+
+        def run(state: dict[str, Array], parts: list[Array]) -> tuple[dict[str, Array], Array]:
+            feed = {name: self._shaped(name, part) for name, part in zip(seen, parts, strict=True)}
+            chosen, *following = self._session.run([action, *fed.values()], feed | state)
+            if (
+                isinstance(layout.action_space, Discrete)
+                and chosen.shape[-1:] == (layout.action_space.n,)
+                and chosen.dtype.kind == "f"
+                and chosen.ndim > 1
+            ):
+                chosen = layout.action_space.start + chosen.argmax(axis=-1)
+            rows = len(parts[0])
+            return dict(zip(fed, following, strict=True)), chosen.reshape(
+                rows, *(n for n in chosen.shape[1:] if n > 1)
+            )
+
+        def reset(n: int) -> Any:
+            return [self._zeros(fed, 1)] * n if batch == 1 else self._zeros(fed, n)
+
+        def act(memory: Any, obs: Any, rng: np.random.Generator) -> tuple[Any, Array]:
+            by_key = isinstance(obs, Mapping) and seen[0] in leaves(obs)
+            parts = [leaves(obs)[name] for name in seen] if by_key else [flat(layout, obs)]
+            if batch != 1:
+                return run(memory or {}, parts)
+            states = memory or [{}] * len(parts[0])
+            rows = [run(state, [part[row : row + 1] for part in parts]) for row, state in enumerate(states)]
+            return [state for state, _ in rows] if fed else None, np.concatenate([each for _, each in rows])
+
+        return Steps(act, reset) if fed else Steps(act)
+
+    def _observation_inputs(self, layout: Layout) -> list[str]:
+        if keys := [name for name in self._inputs if layout.parts and name in layout.parts.keys]:
+            return keys
+        name = next((name for name in self._inputs if "obs" in name.lower()), next(iter(self._inputs)))
+        shape, width = self._inputs[name].shape[1:], int(np.prod(layout.observation_space.shape or 1))
+        if all(isinstance(size, int) for size in shape) and (takes := int(np.prod(shape))) != width:
+            raise InputError(
+                f"{self._path} takes {takes} numbers as {name!r}, and the simulator observes {width}. If it "
+                "expects past observations or actions, wrap it in offenv.with_history."
+            )
+        return [name]
+
+    def _fed_from(self, states: list[str], action: str) -> dict[str, str]:
+        """The output for each state input: named alike but for `in` and `out`, or the next of its shape."""
+
+        def form(tensor: Any) -> list[int | None]:
+            return [size if isinstance(size, int) and size > 1 else None for size in tensor.shape]
+
+        spare, fed = [name for name in self._outputs if name != action], {}
+        for name in states:
+            alike = [each for each in spare if form(self._outputs[each]) == form(self._inputs[name])]
+            named = [each for each in spare if re.sub(_IN_OR_OUT, "", each) == re.sub(_IN_OR_OUT, "", name)]
+            if not (named or (alike and any(form(self._inputs[name])))):
+                raise InputError(
+                    f"{self._path} has the inputs {listed([*map(repr, self._inputs)])}, and no output feeds "
+                    f"{name!r}. Export it with the observation as its only input, besides recurrent state."
+                )
+            fed[name] = (named or alike)[0]
+            spare.remove(fed[name])
+        return fed
+
+    def _zeros(self, states: Mapping[str, str], n: int) -> dict[str, Array]:
+        shapes = {name: [s if isinstance(s, int) else n for s in self._inputs[name].shape] for name in states}
+        return {name: np.zeros(shape, self._type(name)) for name, shape in shapes.items()}
+
+    def _shaped(self, name: str, values: Array) -> Array:
+        sizes = [size if isinstance(size, int) else 1 for size in self._inputs[name].shape[1:]]
+        known = values.size == len(values) * np.prod(sizes)
+        return (values.reshape(len(values), *sizes) if known else values).astype(self._type(name))
+
+    def _type(self, name: str) -> Any:
+        return _TYPES.get(self._inputs[name].type.removeprefix("tensor(").rstrip(")"), np.float32)

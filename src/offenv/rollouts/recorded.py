@@ -1,0 +1,54 @@
+"""Episodes that were simulated elsewhere, as if offenv had rolled them out."""
+
+import numpy as np
+
+from offenv.core.errors import InputError, warn
+from offenv.core.objective import Objective
+from offenv.core.protocols import Actor
+from offenv.core.transitions import Transitions
+from offenv.rollouts.occupancy import OccupancyRecorder
+from offenv.rollouts.run import Rollouts
+
+_FEWEST_EPISODES = 10
+
+
+def as_rollouts(steps: Transitions, objective: Objective, rng: np.random.Generator, what: str) -> Rollouts:
+    if steps.episodes < _FEWEST_EPISODES:
+        raise InputError(
+            f"{what} hold {steps.episodes} episodes. Simulate {_FEWEST_EPISODES} or more; hundreds are "
+            "better."
+        )
+    terminated = steps.terminated[steps.first_rows + steps.lengths - 1] & (steps.lengths <= objective.steps)
+    if (short := ~terminated & (steps.lengths < objective.steps)).any():
+        raise InputError(
+            f"{what} have an episode that stops after {steps.lengths[short].min()} of {objective.steps} "
+            "steps "
+            "without terminating. Mark terminations, simulate whole episodes, or give a shorter horizon."
+        )
+    recorder = OccupancyRecorder(objective.gamma, steps.observation[0].size, rng)
+    returns = np.zeros(steps.episodes)
+    for time in range(min(objective.steps, steps.lengths.max())):
+        episodes = np.flatnonzero(steps.lengths > time)
+        rows = steps.first_rows[episodes] + time
+        step = (steps.observation, steps.action, steps.reward, steps.next_observation, steps.terminated)
+        recorder.record(
+            time, np.ones(len(rows), bool), episodes, returns[episodes], *(each[rows] for each in step)
+        )
+        returns[episodes] += objective.gamma**time * steps.reward[rows]
+    error, members = float(returns.std(ddof=1) / np.sqrt(len(returns))), np.zeros(len(returns), int)
+    first = steps.observation[steps.first_rows]
+    return Rollouts(
+        float(returns.mean()), error, returns, returns, terminated, first, members, recorder.finish(returns)
+    )
+
+
+def warn_if_anothers(actor: Actor, steps: Transitions, what: str) -> None:
+    """Judged by first steps, where a policy with memory has none yet, and only if it does not vary there."""
+    rows, rng = steps.first_rows[:256], np.random.default_rng(0)
+    once, again = (actor.act(actor.reset(len(rows)), steps.observation[rows], rng)[1] for _ in range(2))
+    agrees = np.isclose(once, steps.action[rows], 0.01, 0.01 * steps.action.std())
+    if np.array_equal(once, again) and agrees.mean() < 0.8:
+        warn(
+            f"{what} do not begin with the actions that this policy takes. Check that they are its own, and "
+            "give the action_space if the simulator clips them."
+        )
