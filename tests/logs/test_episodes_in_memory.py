@@ -75,7 +75,7 @@ def test_a_bad_episode_is_named(changes, message):
     [
         ([], {}, "empty"),
         (None, {}, "not a NoneType"),
-        (episode(), {}, "in a list"),
+        (read_logs([episode()])[0], {}, "in a list"),
         ([3], {}, "is of type int"),
         ([episode()], {"reward": "r"}, "maps the columns of a file"),
     ],

@@ -226,3 +226,45 @@ def test_rewards_from_a_function_never_use_an_observation_that_was_not_logged(wr
     assert [each.rewards.tolist() for each in there] == [[0, 1], [1]]
     with pytest.raises(InputError, match=r"returned shape \(\) for episode 0"):
         read_logs(path, reward=lambda obs, action, after: 1.0)
+
+
+def test_one_value_for_an_episode(tmp_path):
+    stacked = {"observations": np.zeros((2, 4, 3)), "actions": np.zeros((2, 3, 1))}
+    np.savez(tmp_path / "log.npz", **stacked, policy=["a", "b"], won=[1, 0])
+    with h5py.File(tmp_path / "log.h5", "w") as file:
+        for number, name in enumerate("ab"):
+            run = file.create_group(f"run{number}")
+            run.update({key: each[number] for key, each in stacked.items()} | {"policy": name})
+            run.attrs["won"] = not number
+    for name in ("log.npz", "log.h5"):
+        logs = read_logs(tmp_path / name, success="won")
+        assert [(each.policy, each.rewards.tolist()) for each in logs] == [("a", [0, 0, 1]), ("b", [0, 0, 0])]
+    with pytest.raises(InputError, match="'won' is one value"):
+        read_logs(tmp_path / "log.npz", reward="won")
+
+
+@pytest.mark.parametrize(
+    "marks", [{"episode_starts": [1, 0, 1, 0, 0]}, {"episode_ends": [2, 5]}, {"episode": list("aabbb")}]
+)
+@pytest.mark.parametrize("observations", [5, 6])
+def test_other_ways_to_mark_episodes_in_flat_arrays(marks, observations):
+    logs = read_logs({"observations": np.arange(observations), "actions": np.zeros(5)} | marks)
+    assert [each.observations[:-1, 0].tolist() for each in logs] == [[0, 1], [2, 3, 4]]
+
+
+def test_json_lines_as_programs_write_them(write):
+    lines = ['{"episode": 1, "obs": {"x": 1, "v": [2, 3]}, "action": 0, "loss": NaN, "info": 1}']
+    lines += [
+        '{"obs": {"v": [5, 6], "x": 4}, "action": 0.5, "episode": "1", "terminated": "yes", "info": [1]}'
+    ]
+    (episode,) = read_logs(write(*lines, name="log.jsonl"))
+    assert episode.observations[:-1].tolist() == [[1, 2, 3], [4, 5, 6]] and episode.terminations[-1]
+    with pytest.raises(InputError, match="row 3, column 'obs/v_1' is empty or NaN"):
+        read_logs(write(lines[0], "", lines[1].replace("6", "NaN"), name="log.jsonl"))
+
+
+def test_what_only_later_episodes_hold_is_not_lost(write):
+    episode = {"observations": [[0], [1]], "actions": [[0]]}
+    path = write(json.dumps(episode), json.dumps(episode | {"terminations": [True]}), name="log.jsonl")
+    with pytest.raises(InputError, match="episode '2' has 'terminations', and the first episode has not"):
+        read_logs(path)

@@ -120,3 +120,12 @@ def test_limits(write, monkeypatch, what):
     monkeypatch.setitem(limits.LIMITS, what, 3)
     with pytest.raises(InputError, match=f"limit of 3 {what}"):
         read_logs(write(CLEAN))
+
+
+@pytest.mark.parametrize(
+    ("label", "message"),
+    [("First", "is nearly 'first'"), ("first.", "is nearly 'first'"), ("Total", "sums up the others")],
+)
+def test_a_label_that_would_make_one_more_episode(write, label, message):
+    with pytest.raises(InputError, match=f"row 4, column 'episode'.*{message}"):
+        read_logs(write("episode,obs,action", "first,1,1", "first,2,1", f"{label},3,2"))

@@ -52,7 +52,7 @@ def split_at_pauses(episode: Episode) -> list[Episode]:
     if episode.times is None or not len(paused := np.flatnonzero(pauses(np.diff(episode.times)))):
         return [episode]
     pieces = []
-    for start, stop in pairwise(np.unique([0, *(paused + 1), len(episode)])):
+    for start, stop in pairwise(sorted({0, *(paused + 1).tolist(), len(episode)})):
         piece = replace(
             episode,
             observations=episode.observations[start : stop + 1],

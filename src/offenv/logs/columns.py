@@ -21,9 +21,10 @@ _SCALARS = {
     "reward": ("reward", "rewards"),
     "terminated": ("terminated", "terminations", "terminal", "terminals"),
     "truncated": ("truncated", "truncations", "timeout", "timeouts"),
-    "time": ("time", "_time", "%time"),  # PlotJuggler's `__time`, and rostopic's
+    "time": ("time", "times", "_time", "%time"),  # PlotJuggler's `__time`, and rostopic's
     "policy": ("policy",),
     "success": (),
+    "started": ("episode_start", "episode_starts", "is_first"),
 }
 LIKE_EPISODE = (
     r"(episodes?|ep|run|trial|traj|trajectory|rollout|flight)_?(id|idx|index|name|no|nr|num|number)?"
@@ -56,7 +57,7 @@ class ColumnMap:
                 selection[role] = _default_vector(role, names)
             if not selection[role]:
                 raise InputError(
-                    f"no {role} columns ({example}_0, {example}_1, ...) among {listed(names)}. "
+                    f"no {role} columns ({example}_0, {example}_1, ...) among {listed(names) or 'none'}. "
                     f"Name them with {role}=[...]."
                 )
         if "next_observation" not in selection:

@@ -9,8 +9,8 @@ from offenv.core.errors import InputError, InputWarning, one_line
 from offenv.logs.columns import ColumnMap
 from offenv.logs.formats.bag import is_recording, open_bag
 from offenv.logs.formats.delimited import is_prose
-from offenv.logs.formats.frames import open_json_lines
 from offenv.logs.formats.hdf5 import open_hdf5
+from offenv.logs.formats.json_lines import open_json_lines
 from offenv.logs.formats.lerobot import is_lerobot, open_lerobot
 from offenv.logs.formats.minari import is_minari, open_minari
 from offenv.logs.formats.npz import open_npz

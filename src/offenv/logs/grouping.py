@@ -29,7 +29,10 @@ def with_length(rows: Rows, closing: Array, length: int) -> Rows:
 
 def end_marks(rows: Rows) -> Array:
     unmarked = np.zeros(len(rows), bool)
-    return rows.values.get("terminated", unmarked) | rows.values.get("truncated", unmarked)
+    marks = rows.values.get("terminated", unmarked) | rows.values.get("truncated", unmarked)
+    if "started" in rows.values and "episode" not in rows.values:
+        marks[:-1] |= rows.values["started"][1:]
+    return marks
 
 
 def _by_name(rows: Rows, closing: Array) -> list[Array]:

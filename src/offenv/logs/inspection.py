@@ -37,7 +37,7 @@ _CELLS_SURVEYED = 2_000_000
 _VECTORS = ("observation", "action")
 
 
-def inspect_logs(path: Path, options: Mapping[str, Any]) -> dict[str, Any]:
+def inspect_logs(path: Path, options: dict[str, Any]) -> dict[str, Any]:
     """Ready for JSON. Where the options name no observation or action, a guess at the mapping is tried."""
     columns = ColumnMap({role: options.get(role) for role in _VECTORS})
     with warnings.catch_warnings(action="ignore"), opened(find_logs([path], columns)[0], columns) as table:

@@ -85,12 +85,13 @@ def read_logs(
 def _read(source: Source, reading: Reading) -> Logs:
     if isinstance(source, str | os.PathLike):
         source = [source]
-    if hasattr(source, "columns"):
-        from offenv.logs.formats.frames import open_frame  # PyArrow is slow to import
+    if hasattr(source, "columns") or isinstance(source, Mapping):
+        from offenv.logs.formats.frames import open_arrays, open_frame  # PyArrow is slow to import
         from offenv.logs.tables import read_tables
 
-        return read_tables([nullcontext(open_frame(source))], reading)
-    if isinstance(source, Mapping) or hasattr(source, "observations"):
+        table = open_arrays(source, reading.columns) if isinstance(source, Mapping) else open_frame(source)
+        return read_tables([nullcontext(table)], reading)
+    if hasattr(source, "observations"):
         raise InputError("The logs should be a list of episodes. Put a single episode in a list: [episode].")
     try:
         items = iter(source)

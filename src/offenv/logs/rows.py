@@ -1,5 +1,6 @@
 """One table's rows as arrays, in the file's order."""
 
+import unicodedata
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +17,7 @@ from offenv.logs.table import Table
 
 _VECTORS = ("observation", "action", "next_observation")
 _LABELS = ("episode", "policy", "like_episode")
+_SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,7 @@ def read_rows(table: Table, columns: ColumnMap) -> Rows:
         for role, positions in selection.items():
             for column in positions:
                 piece = convert(role, Cells(batch[column], table.path, table.names[column], rows))
-                pieces[role, column].append(piece)
+                pieces[role, column].append(piece.copy())  # or PyArrow would keep a whole block for it
                 size += piece.size
         numbers.append(rows.astype(np.int32))
         count += len(rows)
@@ -86,7 +88,24 @@ def read_rows(table: Table, columns: ColumnMap) -> Rows:
             values[role], names[role] = np.concatenate(parts[0][1]), [parts[0][0]]
     labels = {role: list(codes) for role, codes in known.items()}
     by_episode = "episode" in values and len(numbers) > 1 and numbers[1][0] == 0
-    return Rows(table.path, np.concatenate(numbers), values, names, labels, by_episode)
+    found = Rows(table.path, np.concatenate(numbers), values, names, labels, by_episode)
+    for role in labels.keys() & {"episode", "policy"}:
+        _check_labels(found, role)
+    return found
+
+
+def _check_labels(rows: Rows, role: str) -> None:
+    """Each of these would be read as one more episode, or policy."""
+    spellings: dict[str, str] = {}
+    for code, label in enumerate(rows.labels[role]):
+        key = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
+        if (other := spellings.setdefault(key, label)) != label:
+            problem = f"{quoted(label)} is nearly {quoted(other)}. Spell them alike, or more differently."
+        elif role == "episode" and key.rstrip(":") in _SUMMARIES and np.sum(rows.values[role] == code) == 1:
+            problem = f"{quoted(label)} looks like a row that sums up the others. Remove it."
+        else:
+            continue
+        raise InputError(f"{rows.place(np.argmax(rows.values[role] == code), role)}: {problem}")
 
 
 def _refuse_images(table: Table, selection: Selection) -> None:

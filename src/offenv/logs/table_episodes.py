@@ -35,7 +35,9 @@ def episodes_of(rows: Rows, reading: Reading, flat: bool) -> list[Episode]:
         "like_episode",
         "next_observation",
     } & rows.values.keys() or "episode" in reading.columns.given
-    cut = closing[:-1].any() or rows.values.get("truncated", closing[:0]).any()
+    cut = closing[:-1].any() or any(
+        rows.values.get(role, closing[:0]).any() for role in ("truncated", "started")
+    )
     if not (named or cut):
         refuse_unmarked_resets(rows, groups, certain=flat and not marks.any())
     return [_episode(rows, group, closing, marks, alone=len(groups) == 1) for group in groups]

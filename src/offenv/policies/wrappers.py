@@ -125,8 +125,7 @@ def chunked(policy: Any, every: int, latency: int = 0) -> Any:
                 memory, chunk = inner.act(memory, obs, rng)
                 if time % every == 0:
                     chunks += ((time, _checked_chunk(np.asarray(chunk), every + latency)),)
-            if len(chunks) > 1 and chunks[1][0] + latency <= time:
-                chunks = chunks[1:]
+            chunks = chunks[sum(asked + latency <= time for asked, _ in chunks[1:]) :]
             asked, chunk = chunks[0]
             action = chunk[:, time - asked] if time >= latency else np.zeros((len(chunk), *shape))
             return _Plans(inner.remember(memory, action), time + 1, chunks), action
@@ -160,5 +159,5 @@ def _checked_chunk(chunk: Array, needed: int) -> Array:
 
 
 def _check_count(name: str, count: Any, least: int) -> None:
-    if not (isinstance(count, Integral) and least <= count <= 10_000):
+    if not (isinstance(count, Integral) and least <= int(count) <= 10_000):
         raise InputError(f"{name} is {count!r}. Give a whole number from {least} to 10,000.")

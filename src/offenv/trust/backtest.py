@@ -15,7 +15,7 @@ from offenv.core.transitions import Transitions
 from offenv.core.words import listed
 from offenv.trust.own import own_episodes
 
-_ENOUGH_FREEDOM = 4  # for a policy's own scatter to be trusted; with less, that of all policies is pooled
+_ENOUGH_EPISODES = 3  # for a policy's own scatter to be used; with fewer, that of all policies is pooled
 
 
 def real_returns(logs: Transitions, objective: Objective, names: list[str]) -> dict[str, Array]:
@@ -53,7 +53,7 @@ def score(estimates: dict[str, Estimate], returns: Mapping[str, Array], confiden
     pooled = sum(squares.values()), sum(len(own) - 1 for own in returns.values())
     real = {}
     for name, own in returns.items():
-        total, freedom = (squares[name], len(own) - 1) if len(own) > _ENOUGH_FREEDOM else pooled
+        total, freedom = (squares[name], len(own) - 1) if len(own) >= _ENOUGH_EPISODES else pooled
         noise = stdtrit(freedom, (1 + confidence) / 2) * np.sqrt(total / freedom / len(own)) if freedom else 0
         real[name] = Real(float(own.mean()), float(noise), len(own))
 

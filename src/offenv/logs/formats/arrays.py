@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from offenv.core.errors import InputError
+from offenv.logs.cells import pc
 from offenv.logs.columns import ColumnMap
 from offenv.logs.limits import check_size
 from offenv.logs.names import quoted
@@ -18,7 +19,9 @@ from offenv.logs.table import ROWS_AT_ONCE, Batch, Table
 Arrays = Mapping[str, Any]
 Segment = tuple[str | None, Arrays]  # an episode's name and arrays; None if they may hold many episodes
 
-_EPISODE = "episode"
+_EPISODE, _ENDS = "episode", "episode_ends"
+_BY_STEP = ("observation", "action", "next_observation", "reward", "time")
+_NEVER_LOST = ("termina", "reward", "policy")
 _PARTS = {
     "observation": ("observations/", "observation/", "obs/"),
     "action": ("actions/",),
@@ -26,51 +29,93 @@ _PARTS = {
 
 
 def arrays_table(
-    path: Path, first: Segment, segments: Callable[[], Iterable[Segment]], columns: ColumnMap
+    path: Path | str,
+    first: Segment,
+    segments: Callable[[], Iterable[Segment]],
+    columns: ColumnMap,
+    **defaults: Sequence[str],
 ) -> Table:
     """`first` shows the names and shapes. The parts of a Dict are named as paths, `observations/goal`."""
     label, arrays = first
-    names = [name for name, array in arrays.items() if array.shape and not (label and name == _EPISODE)]
-    check_size(path, columns=len(names))
+    check_size(path, columns=len(arrays))
+    names = [name for name in arrays if not (label and name == _EPISODE)]
     images = [name for name in names if len(arrays[name].shape) > 2]
-    defaults: dict[str, Sequence[str]] = {}
-    for role, prefixes in _PARTS.items():
-        if parts := [name for name in names if name.startswith(prefixes)]:
-            defaults[role] = parts
-    if label is not None:
+    defaults |= default_parts(names)
+    if label is not None or (_ENDS in names and _EPISODE not in names):
         names.append(_EPISODE)
-        # Where episodes are kept apart, `dones` often marks just the last step, or each one of success.
-        defaults["terminated"] = [n for n in ("terminations", "terminated", "terminals") if n in names][:1]
     batches = partial(_batches, path, names, segments, columns.with_defaults(defaults))
     return Table(path, names, batches, defaults=defaults, images=images, flat=label is None)
 
 
+def default_parts(names: Sequence[str]) -> dict[str, Sequence[str]]:
+    parts = {role: [name for name in names if name.startswith(each)] for role, each in _PARTS.items()}
+    return {role: found for role, found in parts.items() if found}
+
+
 def _batches(
-    path: Path,
+    path: Path | str,
     names: Sequence[str],
     segments: Callable[[], Iterable[Segment]],
     columns: ColumnMap,
     wanted: Sequence[int],
 ) -> Iterator[Batch]:
-    selection, read, size = columns.select(names), 0, 0
-    may_close = {names[column] for role in ("observation", "time") for column in selection.get(role, ())}
-    for label, arrays in segments():
+    roles = {names[at]: role for role, own in columns.select(names).items() for at in own}
+    action, observation = (
+        next(name for name in roles if roles[name] == role) for role in ("action", "observation")
+    )
+    read = size = 0
+    for label, stored in segments():
         where = str(path) if label is None else f"{path}, episode {quoted(label)}"
-        stored = [names[column] for column in wanted if label is None or names[column] != _EPISODE]
-        if missing := [name for name in stored if not getattr(arrays.get(name), "shape", ())]:
-            raise InputError(f"{where} has no {quoted(missing[0])}. Every episode needs the same arrays.")
-        lengths = {name: arrays[name].shape[0] for name in stored}
-        action = names[selection["action"][0]]
-        _check_lengths(where, lengths, action, may_close)
-        rows = lengths[names[selection["observation"][0]]]
-        size += sum(math.prod(arrays[name].shape) for name in stored)
-        check_size(path, rows=read + rows, numbers=size)  # by shape: a small file can unpack to any size
+        if lost := [name for name in stored if name not in names and name.startswith(_NEVER_LOST)]:
+            raise InputError(f"{where} has {quoted(lost[0])}, and the first episode has not. Give it to all.")
+        arrays = _by_step(where, label, stored, [names[at] for at in wanted], roles, action)
+        lengths = {name: each.shape[0] for name, each in arrays.items() if name in roles}
+        _check_lengths(where, lengths, action, {n for n in roles if roles[n] in ("observation", "time")})
+        rows, size = lengths[observation], size + sum(math.prod(each.shape) for each in arrays.values())
+        check_size(path, rows=(read := read + rows), numbers=size)  # a small file can unpack to any size
         for start in range(0, rows, ROWS_AT_ONCE):
             count = min(ROWS_AT_ONCE, rows - start)
-            cells = {name: _cells(where, name, arrays[name][start : start + count], count) for name in stored}
-            cells.setdefault(_EPISODE, pa.repeat(label or "", count))
-            yield {column: cells[names[column]] for column in wanted}, start + np.arange(count)
-        read += rows
+            cells = {
+                name: _cells(where, name, each[start : start + count], count) for name, each in arrays.items()
+            }
+            if _EPISODE in cells:  # a closing row belongs to the episode above it
+                cells[_EPISODE] = (
+                    pc.fill_null_forward(cells[_EPISODE]) if label is None else pa.repeat(label, count)
+                )
+            yield {at: cells.get(names[at], pa.nulls(count)) for at in wanted}, start + np.arange(count)
+
+
+def _by_step(
+    where: str, label: str | None, stored: Arrays, wanted: list[str], roles: Mapping[str, str], action: str
+) -> dict[str, Any]:
+    """The wanted arrays. What is given once for an episode is spread over its steps."""
+    if not getattr(stored.get(action), "shape", ()):
+        raise InputError(f"{where} has no array {quoted(action)}. Every episode needs one.")
+    steps, arrays = stored[action].shape[0], {}
+    check_size(where, rows=steps)
+    for name in wanted:
+        role = roles.get(name)
+        if name == _EPISODE and label is not None:
+            arrays[name] = np.zeros(steps, bool)
+        elif name == _EPISODE and name not in stored:
+            ends = np.ravel(stored[_ENDS][()])
+            if not len(ends) or ends[-1] != steps or (np.diff(ends) <= 0).any():
+                raise InputError(f"{where}: {_ENDS!r} should rise to the number of steps, {steps}.")
+            arrays[name] = np.searchsorted(ends, np.arange(steps), "right")
+        elif name not in stored:
+            if role in _BY_STEP:
+                raise InputError(f"{where} has no {quoted(name)}. Every episode needs the same arrays.")
+        elif stored[name].shape:
+            arrays[name] = stored[name]
+        elif role in ("terminated", "truncated"):
+            arrays[name] = (np.arange(steps) == steps - 1) * stored[name][()]
+        elif role in ("policy", "success", "episode"):
+            arrays[name] = np.full(steps, stored[name][()])
+        elif role in _BY_STEP:
+            raise InputError(
+                f"{where}: {quoted(name)} is one value. Give it a row for each step, or pass {role}=[]."
+            )
+    return arrays
 
 
 def _check_lengths(where: str, lengths: Mapping[str, int], action: str, may_close: set[str]) -> None:

@@ -37,7 +37,7 @@ def open_bag(path: Path, columns: ColumnMap) -> Table:
                 continue
             for _, _, raw in reader.messages([connection]):
                 message = reader.deserialize(raw, connection.msgtype)
-                found = dict.fromkeys(dict(_numbers(message, connection.topic)), connection.topic)
+                found = {name: connection.topic for name, _ in _numbers(message, connection.topic)}
                 topics |= found
                 check_size(path, columns=len(topics))
                 # Several publishers may share a topic, each with its own joints.

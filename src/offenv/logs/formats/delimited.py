@@ -22,7 +22,7 @@ from offenv.logs.table import Batch, Table
 
 _HEAD_CHARACTERS = 1 << 20
 _HEAD_LINES = 100
-_BLOCK_BYTES = 1 << 22
+_BLOCK_BYTES = 1 << 20  # PyArrow reads dozens of blocks ahead, and a row must fit in one
 _NOT_UTF8 = "is not UTF-8 text. Save it as UTF-8 (in a spreadsheet: 'CSV UTF-8')."
 
 
@@ -104,7 +104,7 @@ def _split_header(line: str) -> tuple[str, tuple[str, ...]]:
             delimiter = db.execute(query, [str(sample)]).fetchall()[0][0]
         header = csv.read_csv(
             io.BytesIO(line.encode() + b"\n"),
-            csv.ReadOptions(use_threads=False, block_size=2 * _BLOCK_BYTES),
+            csv.ReadOptions(use_threads=False, block_size=8 * _BLOCK_BYTES),
             csv.ParseOptions(delimiter=delimiter),
         )
     except (duckdb.Error, pa.ArrowException):

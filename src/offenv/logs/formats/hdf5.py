@@ -5,6 +5,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from offenv.core.errors import import_extra, warn
 from offenv.logs.columns import ColumnMap
 from offenv.logs.formats.arrays import Segment, arrays_table
@@ -45,7 +47,15 @@ def open_hdf5(path: Path, columns: ColumnMap) -> Table:
                         f"{path}: {name} says {stated} samples, but holds {len(arrays['actions'])}, which "
                         "are read."
                     )
-                yield name, arrays
+                yield (
+                    name,
+                    {key: np.asarray(each) for key, each in group.attrs.items() if not np.ndim(each)}
+                    | arrays,
+                )
 
     with closing(segments()) as opened:
-        return arrays_table(path, next(opened), segments, columns)
+        label, arrays = first = next(opened)
+        if label is None or "dones" not in arrays:
+            return arrays_table(path, first, segments, columns)
+        # robomimic's `dones` marks each step of success, or just the last one of a demonstration.
+        return arrays_table(path, first, segments, columns, terminated=[])

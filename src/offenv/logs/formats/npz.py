@@ -46,8 +46,8 @@ class _OneOf:
     def shape(self) -> tuple[int, ...]:
         return self.stacked.shape[1:]
 
-    def __getitem__(self, rows: slice) -> Array:
-        return self.stacked[self.episode, rows]
+    def __getitem__(self, rows: Any) -> Array:
+        return self.stacked[self.episode, ...][rows]
 
 
 def open_npz(path: Path, columns: ColumnMap) -> Table:
