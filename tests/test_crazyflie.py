@@ -68,7 +68,11 @@ def test_the_policies_reproduce_their_logged_outputs(example, folder):
 
 @pytest.mark.filterwarnings("ignore::offenv.InputWarning")  # a few flights pass 30 degrees before they stop
 def test_the_example_prints_its_errors_and_draws_its_picture(example, folder, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(example("run"), "HORIZON", 150)  # whole flights would take minutes
+    # The real thing would take minutes.
+    monkeypatch.setattr(example("run"), "HORIZON", 150)
+    monkeypatch.setattr(example("run"), "FOLDS", 2)
+    monkeypatch.setattr(example("flights"), "HORIZON", 150)
+    monkeypatch.setattr(example("drone").Drone, "step_cost", 30, raising=False)
     monkeypatch.setattr(sys, "argv", ["run.py", str(folder), "--picture", str(tmp_path / "flights.png")])
     example("run").main()
     lines = capsys.readouterr().out.splitlines()

@@ -116,7 +116,11 @@ def test_progress_is_drawn_on_a_terminal_only(folder):
     screen, terminal = pty.openpty()
     done = run(folder, *arguments, stderr=terminal, env=os.environ | {"TERM": "xterm"})
     assert done.stdout.startswith("Real return")
-    assert b"Running the simulator" in os.read(screen, 100_000)
+    os.write(terminal, b"the end")
+    drawn = b""
+    while b"the end" not in drawn:
+        drawn += os.read(screen, 100_000)
+    assert b"Running the simulator" in drawn
 
 
 def test_help_does_not_import_jax():

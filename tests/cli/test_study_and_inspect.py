@@ -160,5 +160,8 @@ def test_inspect_names_the_problem_and_keeps_names_from_the_terminal(tmp_path):
     (tmp_path / "log.csv").write_text("obs,action,\x1b[2Jx\n1,2,3\nwarm,2,3\n")
     done = run("inspect", tmp_path / "log.csv")
     assert (
-        done.exit_code == 2 and "row 3" in done.stdout and "\x1b" not in done.stdout and "[2Jx" in done.stdout
+        done.exit_code == 2
+        and "row 3" in " ".join(done.stdout.split())
+        and "\x1b" not in done.stdout
+        and "[2Jx" in done.stdout
     )

@@ -48,6 +48,6 @@ def test_errors_shrink_as_the_logs_grow(name):
         values = [estimate(task, episodes, seed).value for seed in range(seeds)]
         return np.sqrt(np.mean((np.array(values) / task.exact_value - 1) ** 2))
 
-    few, many = error(4, 3), error(800, 1)
+    few, many = error(4, 3), error(3200 if name.startswith("tabular") else 800, 1)
     assert many < few / 2
     assert many < 0.03

@@ -41,7 +41,8 @@ def refuse_unmarked_resets(rows: Rows, groups: list[Array], certain: bool) -> No
     said += " If the jumps are real, pass episode=[]."
     if even or certain:
         raise InputError(said)
-    warn(said)
+    if "time" not in rows.values:  # a clock that runs on says that it is one episode
+        warn(said)
 
 
 def _jumps(observations: Array) -> Array:

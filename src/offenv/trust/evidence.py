@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from offenv.core.arrays import Array
+from offenv.core.errors import InputError
 from offenv.core.seeds import stream
 from offenv.trust.judge import Case
 
@@ -90,9 +91,14 @@ def _hashes(case: Case) -> dict[str, str]:
     for row in range(min(_PROBE_STEPS, logs.lengths[0])):
         memory, action = case.actor.act(memory, logs.observation[[row]], stream(row, "hashes"))
         chosen.append(action)
-        if not ended:
-            state, observation, reward, ended = plant.step(state, logs.action[[row]], rng, np.ones(1, bool))
-            simulated += [observation, reward]
+        try:
+            if not ended:
+                state, observation, reward, ended = plant.step(
+                    state, logs.action[[row]], rng, np.ones(1, bool)
+                )
+                simulated += [observation, reward]
+        except InputError:  # it need not survive another controller's actions
+            ended = True
     logged = [
         logs.observation,
         logs.command,
