@@ -10,7 +10,7 @@ from typing import Any
 
 from offenv.api import evaluate
 from offenv.bench.cells import FORMAT_VERSION, Cell, Measured, Store, options_of
-from offenv.bench.coverage import ARM, COVERAGE_TASKS, arm_task, coverage_rows
+from offenv.bench.coverage import ARM, COVERAGE_TASKS, SEEN, arm_task, coverage_rows
 from offenv.bench.exact import EXACT_TASKS
 from offenv.bench.gaps import GAP_TASKS, NO_GAP_TASKS
 from offenv.bench.paper.plan import EXPERIMENTS
@@ -75,7 +75,10 @@ def run_suite(
     grid = product(
         suite.systems, methods, [episodes] if episodes else suite.episodes, range(seeds or suite.seeds)
     )
-    cells, measured, store = [Cell(*point) for point in grid], [], Store(results)
+    skipped, measured, store = SEEN if name == "coverage" else {}, [], Store(results)
+    cells = [
+        Cell(system, method, size, skipped.get(system, 0) + repeat) for system, method, size, repeat in grid
+    ]
     with stage(f"Benchmark {name}", len(cells)) as advance:
         for cell in cells:
             measured.append(store.cell(cell, partial(_measure, cell, store)))

@@ -10,6 +10,7 @@ from offenv.rollouts.run import Rollouts, member_spread
 
 _LUCK, _LUCK_WITH_NO_CAUSE = 0.45, 1.5  # times the error of running the policy for as many episodes
 _SHARED_BIAS = 0.1  # of the correction, with one episode for each column
+_LEFT = 0.6  # of the correction, times the root of the share of the drift that it leaves
 _UNEXPLAINED = 0.25  # of the return, for a drift as large as the real motion
 
 
@@ -47,8 +48,8 @@ def _shared_bias(problem: Problem, correction: float, paired: PairedCorrection, 
     logs = problem.logs
     columns = len(logs.observation_names) - len(problem.plant.layout.exogenous) + len(logs.action_names)
     allowance = _SHARED_BIAS * math.sqrt(columns / logs.episodes) * correction
-    unapplied = abs(paired.bias - paired.shrunk)
+    unapplied = math.hypot(paired.bias - paired.shrunk, paired.standard_error)
     if drift is not None:
         before, after = np.mean(drift.before / drift.motion), np.mean(drift.after / drift.motion)
-        allowance = min(allowance, max(math.sqrt(after / max(before, 1e-12)) * correction, unapplied))
+        allowance = min(allowance, max(_LEFT * math.sqrt(after / max(before, 1e-12)) * correction, unapplied))
     return max(allowance, min(unapplied, abs(paired.shrunk)))
