@@ -8,7 +8,9 @@ import typer
 
 import offenv
 from offenv.cli.inspection_text import describe_inspection
-from offenv.cli.request import Json, LogOptions, Report, Request, Seed, split, takes
+from offenv.cli.log_options import Json, LogOptions, split
+from offenv.cli.request import Report, Request, Seed
+from offenv.cli.shared import takes
 from offenv.cli.terminal import BAD_INPUT, UNSUPPORTED, show, working
 from offenv.core.errors import InputError
 from offenv.core.results import Estimate

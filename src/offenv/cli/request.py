@@ -1,9 +1,6 @@
-"""The options that several commands share, declared once, and what they load."""
+"""The options that `evaluate`, `compare` and `backtest` share, and what they load."""
 
-import inspect
-from collections.abc import Callable
-from dataclasses import dataclass, field, fields
-from functools import wraps
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,61 +8,13 @@ import typer
 
 import offenv
 from offenv.cli.loading import keyword_options, load_simulator, named
-from offenv.cli.study_file import read_study
-from offenv.cli.terminal import working
+from offenv.cli.log_options import LogOptions
 from offenv.core.errors import InputError
-from offenv.core.references import load_object
 from offenv.estimators.names import NAMES
 from offenv.storage.atomic import check_destination
 
 Seed = Annotated[int, typer.Option(help="One seed gives one result.")]
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 Report = Annotated[Path | None, typer.Option(metavar="out.html", help="Also write a report to this file.")]
-_Columns = Annotated[
-    list[str] | None, typer.Option(help="Columns of the logs, by name or glob. Repeat it or use commas.")
-]
-_Column = Annotated[str | None, typer.Option(help="A column of the logs.")]
-
-
-@dataclass(frozen=True)
-class LogOptions:
-    study: Annotated[
-        Path | None, typer.Option(metavar="study.toml", help="A file of these options. Flags override it.")
-    ] = None
-    observation: _Columns = None
-    action: _Columns = None
-    next_observation: _Columns = None
-    reward: Annotated[
-        str | None, typer.Option(help="A column of the logs, or a function as file.py:name.")
-    ] = None
-    success: Annotated[str | None, typer.Option(help="A column of flags, in place of rewards.")] = None
-    episode: _Column = None
-    terminated: _Column = None
-    truncated: _Column = None
-    time: _Column = None
-    policy_column: _Column = None
-    ended_early: Annotated[
-        str, typer.Option(help="truncated or terminated: an episode that stops short, unmarked.")
-    ] = "truncated"
-    episode_length: Annotated[int | None, typer.Option(help="In steps, where nothing marks the ends.")] = None
-    period: Annotated[
-        float | None, typer.Option(help="Align streams to a control step of so many seconds.")
-    ] = None
-    as_json: Json = False
-    from_study: dict[str, Any] = field(default_factory=dict)  # what it holds that no flag overrides
-
-    def for_read_logs(self) -> dict[str, Any]:
-        roles = ("observation", "action", "next_observation")
-        options = {
-            key: getattr(self, key) if key in self.from_study else split(getattr(self, key)) for key in roles
-        }
-        single = ("reward", "success", "episode", "terminated", "truncated", "time")
-        options |= {key: getattr(self, key) for key in (*single, "ended_early", "episode_length", "period")}
-        options["policy"] = self.policy_column
-        if isinstance(self.reward, str) and ".py:" in self.reward:
-            options["reward"] = load_object(self.reward)
-        # An empty name sets a default column aside, as [] does in Python.
-        return {key: [] if value == "" else value for key, value in options.items() if value is not None}
 
 
 @dataclass(frozen=True)
@@ -171,37 +120,3 @@ class Request(LogOptions):
             raise InputError("The simulator is missing. Give --sim or --rollouts, or a --study that has one.")
         options = {} if overridden else self.from_study.get("sim_options", {})
         return load_simulator(self.sim, options | keyword_options(self.sim_option or []))
-
-
-def takes(shared: type[LogOptions]) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Shows Typer the fields of a command's first argument, and fills in what the study file gives."""
-    declared = [each for each in inspect.signature(shared).parameters.values() if each.name != "from_study"]
-
-    def decorate(command: Callable[..., None]) -> Callable[..., None]:
-        @wraps(command, assigned=("__name__", "__doc__"))
-        def flattened(context: typer.Context, **given: Any) -> None:
-            with working():
-                study = read_study(given["study"]) if given["study"] else {}
-            sources = {key: context.get_parameter_source(key) for key in study.keys() & given.keys()}
-            study = {
-                key: v
-                for key, v in study.items()
-                if getattr(sources.get(key), "name", "DEFAULT") == "DEFAULT"
-            }
-            given |= {key: value for key, value in study.items() if key in given} | {"from_study": study}
-            command(shared(**{each.name: given.pop(each.name) for each in fields(shared)}), **given)
-
-        _, *own = inspect.signature(command).parameters.values()
-        context = inspect.Parameter(
-            "context", inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation=typer.Context
-        )
-        parameters = [context, *own, *sorted(declared, key=lambda each: hasattr(LogOptions, each.name))]
-        vars(flattened)["__signature__"] = inspect.Signature(parameters)
-        flattened.__annotations__ = {each.name: each.annotation for each in parameters}
-        return flattened
-
-    return decorate
-
-
-def split(values: list[str] | None) -> list[str] | None:
-    return values and [item.strip() for value in values for item in value.split(",") if item.strip()]

@@ -1,0 +1,60 @@
+"""The options that say how logs are read."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from offenv.core.references import load_object
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+_Columns = Annotated[
+    list[str] | None, typer.Option(help="Columns of the logs, by name or glob. Repeat it or use commas.")
+]
+_Column = Annotated[str | None, typer.Option(help="A column of the logs.")]
+
+
+@dataclass(frozen=True)
+class LogOptions:
+    study: Annotated[
+        Path | None, typer.Option(metavar="study.toml", help="A file of these options. Flags override it.")
+    ] = None
+    observation: _Columns = None
+    action: _Columns = None
+    next_observation: _Columns = None
+    reward: Annotated[
+        str | None, typer.Option(help="A column of the logs, or a function as file.py:name.")
+    ] = None
+    success: Annotated[str | None, typer.Option(help="A column of flags, in place of rewards.")] = None
+    episode: _Column = None
+    terminated: _Column = None
+    truncated: _Column = None
+    time: _Column = None
+    policy_column: _Column = None
+    ended_early: Annotated[
+        str, typer.Option(help="truncated or terminated: an episode that stops short, unmarked.")
+    ] = "truncated"
+    episode_length: Annotated[int | None, typer.Option(help="In steps, where nothing marks the ends.")] = None
+    period: Annotated[
+        float | None, typer.Option(help="Align streams to a control step of so many seconds.")
+    ] = None
+    as_json: Json = False
+    from_study: dict[str, Any] = field(default_factory=dict)  # what it holds that no flag overrides
+
+    def for_read_logs(self) -> dict[str, Any]:
+        roles = ("observation", "action", "next_observation")
+        options = {
+            key: getattr(self, key) if key in self.from_study else split(getattr(self, key)) for key in roles
+        }
+        single = ("reward", "success", "episode", "terminated", "truncated", "time")
+        options |= {key: getattr(self, key) for key in (*single, "ended_early", "episode_length", "period")}
+        options["policy"] = self.policy_column
+        if isinstance(self.reward, str) and ".py:" in self.reward:
+            options["reward"] = load_object(self.reward)
+        # An empty name sets a default column aside, as [] does in Python.
+        return {key: [] if value == "" else value for key, value in options.items() if value is not None}
+
+
+def split(values: list[str] | None) -> list[str] | None:
+    return values and [item.strip() for value in values for item in value.split(",") if item.strip()]
