@@ -31,7 +31,7 @@ COVERAGE_TASKS: dict[str, Callable[[], Task]] = {name: GAP_TASKS[name] for name 
 
 ARM = "kinova-goals"
 # So many of their data sets helped to set the interval's constants, and are skipped.
-SEEN = dict.fromkeys(("changed-gravity", "dry-friction", "falling-pole"), 20)
+SEEN: dict[str, int] = dict.fromkeys(("changed-gravity", "dry-friction", "falling-pole"), 20)
 
 
 def arm_task(repeat: int) -> tuple[str, Task]:
