@@ -41,11 +41,14 @@ def _rewarded(episode: Episode, reward: RewardFunction, where: str) -> Episode:
     known = len(rewards) - (not episode.final_observation_known)
     if not (finite := np.isfinite(rewards[:known])).all():
         raise InputError(f"The reward function is NaN or infinite for {where}, step {np.argmin(finite)}.")
+    if episode.final_observation_known:
+        return replace(episode, rewards=rewards)
     # A comparison hides NaN, so the function is also asked about staying put.
-    if known == len(rewards) or rewards[-1] == call(episode.observations[1:].astype(float))[-1]:
+    staying = call(episode.observations[1:].astype(float))
+    if rewards[-1] == staying[-1]:
         return replace(episode, rewards=rewards)
     if episode.terminations[-1]:
-        return replace(episode, rewards=call(episode.observations[1:].astype(float)))
+        return replace(episode, rewards=staying)
     times = None if episode.times is None else episode.times[:-1]
     parts = (episode.observations[:-1], episode.actions[:-1], rewards[:-1], episode.terminations[:-1], times)
     return Episode(*parts, episode.policy, source=episode.source)

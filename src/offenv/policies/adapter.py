@@ -9,7 +9,7 @@ import numpy as np
 
 from offenv.core.errors import InputError
 from offenv.core.layout import Layout
-from offenv.policies.calling import accepts, caller, names_rng, parameters
+from offenv.policies.calling import accepts, caller, missing_for_memory, names_rng, parameters
 
 
 def _no_memory(n: int) -> None:
@@ -45,7 +45,7 @@ def steps_of(policy: Any, layout: Layout) -> Steps:
     policy = recognised(policy)
     if isinstance(policy, Adapter):
         return policy.bind(layout)
-    if callable(getattr(policy, "act", None)) and callable(getattr(policy, "reset", None)):
+    if not missing_for_memory(policy):
         act = caller(policy.act, 2, with_rng=True)
         if act is None or not accepts(policy.reset, 1):
             raise InputError("The wrapped policy needs reset(n) and act(memory, obs, rng).")

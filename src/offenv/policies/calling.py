@@ -9,6 +9,11 @@ import numpy as np
 Caller = Callable[[tuple[Any, ...], np.random.Generator], Any]
 
 
+def missing_for_memory(policy: Any) -> list[str]:
+    """The methods that it lacks to be a policy with memory."""
+    return [method for method in ("reset", "act") if not callable(getattr(policy, method, None))]
+
+
 def names_rng(function: Callable[..., Any]) -> bool:
     signature = _signature(function)
     return signature is not None and "rng" in signature.parameters

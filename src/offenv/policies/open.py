@@ -7,6 +7,7 @@ from offenv.core.errors import InputError
 from offenv.core.layout import Layout
 from offenv.core.protocols import Actor
 from offenv.policies.adapter import Adapter
+from offenv.policies.calling import missing_for_memory
 from offenv.policies.function import FunctionActor
 from offenv.policies.load import load_policy
 from offenv.policies.memory import MemoryActor
@@ -23,8 +24,7 @@ def recognised(policy: Any) -> Any:
         return from_model(policy)
     if "stable_baselines3.BasePolicy" in classes:
         return Sb3Policy(policy)
-    has_memory = callable(getattr(policy, "reset", None)) and callable(getattr(policy, "act", None))
-    return TorchPolicy(policy) if "torch.Module" in classes and not has_memory else policy
+    return TorchPolicy(policy) if "torch.Module" in classes and missing_for_memory(policy) else policy
 
 
 def open_policy(policy: Any, layout: Layout, name: str = "the policy") -> Actor:
@@ -36,7 +36,7 @@ def open_policy(policy: Any, layout: Layout, name: str = "the policy") -> Actor:
         return MemoryActor(steps, layout, name, has_memory=steps.has_memory)
     if isinstance(policy, type):
         raise InputError(f"{name} is the class {policy.__name__}. Pass an instance: {policy.__name__}(...).")
-    missing = [method for method in ("reset", "act") if not callable(getattr(policy, method, None))]
+    missing = missing_for_memory(policy)
     if not missing:
         return MemoryActor(policy, layout, name)
     if callable(policy):

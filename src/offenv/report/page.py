@@ -26,9 +26,7 @@ def write_report(result: Result, path: str | PathLike[str]) -> None:
         raise InputError(
             f"A report is of what evaluate, compare or backtest returns, not a {type(result).__name__}."
         )
-    page = _render(result)
-    with replacing(path) as file:
-        file.write(page.encode(errors="xmlcharrefreplace"))
+    _write(_render(result), path)
 
 
 def report_saved(source: Path, path: Path) -> None:
@@ -38,8 +36,7 @@ def report_saved(source: Path, path: Path) -> None:
             raise InputError(f"it is over {_LARGEST_FILE >> 20} MB, which no result is.")
         stored = json.loads(source.read_bytes())
         kind = Backtest if "real" in stored else Comparison if "estimates" in stored else Estimate
-        result = kind.from_dict(stored)
-        _render(result)
+        page = _render(kind.from_dict(stored))
     except OSError as error:
         raise InputError(f"Cannot read {source}: {error.strerror}. Check the path.") from None
     except InputError as error:
@@ -49,7 +46,12 @@ def report_saved(source: Path, path: Path) -> None:
             f"{source} is not a whole offenv result ({type(error).__name__}: {error}). Save one with "
             "offenv evaluate ... --json > result.json"
         ) from None
-    write_report(result, path)
+    _write(page, path)
+
+
+def _write(page: str, path: str | PathLike[str]) -> None:
+    with replacing(path) as file:
+        file.write(page.encode(errors="xmlcharrefreplace"))
 
 
 def _render(result: Result) -> str:
