@@ -8,7 +8,7 @@ from pathlib import Path
 # Runs the command with the extras' packages made unimportable.
 WITHOUT_EXTRAS = """
 import sys
-sys.modules.update(mujoco=None, matplotlib=None)
+sys.modules.update(mujoco=None, matplotlib=None, distributed=None)
 import offenv.cli.main
 assert "unpacked" in offenv.__file__
 offenv.cli.main.main()

@@ -1,26 +1,27 @@
 """The public functions: check the input, choose a method, run it."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from offenv.core.backtest import Backtest
 from offenv.core.comparison import Comparison
+from offenv.core.cores import serial_algebra
 from offenv.core.errors import InputError
 from offenv.core.options import check_folds, check_seed
-from offenv.core.progress import stage
 from offenv.core.results import Estimate
 from offenv.core.seeds import stream
+from offenv.grounding.fit import fit_model
+from offenv.grounding.saved import Saved
+from offenv.grounding.simulator import GroundedSimulator
 from offenv.logs.prepare import prepare
+from offenv.parallel.workers import ThisProcess, workers_of
 from offenv.rollouts.starts import insist_on_sync
 from offenv.simulators.open import open_simulator
-from offenv.study import Options, Study
+from offenv.study import Fold, Options, Study
 from offenv.trust.backtest import real_returns, score
 from offenv.trust.ranking import rank
-
-if TYPE_CHECKING:
-    from offenv.grounding.simulator import GroundedSimulator
 
 
 def evaluate(
@@ -37,6 +38,8 @@ def evaluate(
     name: str | None = None,
     beta: str = "logistic",
     readout: str = "logged",
+    quick: bool = False,
+    grounded: Any = None,
 ) -> Estimate:
     """Estimate E[sum over t < horizon of gamma^t r_t] for a policy on the real system.
 
@@ -53,15 +56,17 @@ def evaluate(
         name: The policy's name in the logs, if they hold episodes of it.
         beta: How beta is learnt: "logistic", or by the paper's objective with a "tanh" or "squared" output.
         readout: Whose rewards the paper's variants weigh: the "logged" ones or the "simulator"'s.
+        quick: A first look in a few seconds, for screening. Its verdict is never "supported".
+        grounded: What `ground` returned for this simulator and these logs, or its file. It is not refitted.
 
     Raises:
         InputError: The input cannot be used. The message says where, and what to change.
     """
     if not (name is None or isinstance(name, str)):
         raise InputError(f"name is {name!r}. Give the policy's name as text.")
-    options = Options(gamma, horizon, method, confidence, seed, starts, beta, readout)
-    study = Study({name: policy}, sim, logs, options)
-    return study.estimate([name], study.logs)[0][0]
+    options = Options(gamma, horizon, method, confidence, seed, starts, beta, readout, quick)
+    study = Study({name: policy}, sim, logs, options, grounded)
+    return study.estimate([Fold([name])], ThisProcess())[name][0]
 
 
 def compare(
@@ -77,11 +82,17 @@ def compare(
     starts: str = "reset",
     beta: str = "logistic",
     readout: str = "logged",
+    quick: bool = False,
+    grounded: Any = None,
+    client: Any = None,
 ) -> Comparison:
-    """What `evaluate` gives for each policy, by name, and their ranking. The simulator is grounded once."""
-    options = Options(gamma, horizon, method, confidence, seed, starts, beta, readout)
-    study = Study(_named(policies), sim, logs, options)
-    estimates, entrants = zip(*study.estimate(policies, study.logs), strict=True)
+    """What `evaluate` gives for each policy, by name, and their ranking. The simulator is grounded once.
+
+    With a Dask `client`, the policies are spread over its workers, and the result is the same.
+    """
+    options = Options(gamma, horizon, method, confidence, seed, starts, beta, readout, quick)
+    workers, study = workers_of(client), Study(_named(policies), sim, logs, options, grounded)
+    estimates, entrants = zip(*study.estimate([Fold(list(policies))], workers).values(), strict=True)
     ranking = rank(entrants, study.confidence, stream(study.seed, "ranking"))
     return Comparison(dict(zip(policies, estimates, strict=True)), ranking)
 
@@ -100,36 +111,34 @@ def backtest(
     starts: str = "reset",
     beta: str = "logistic",
     readout: str = "logged",
+    quick: bool = False,
+    client: Any = None,
 ) -> Backtest:
     """Predict each logged policy from the others' episodes, and score that against its own.
 
     The policies are named as in the logs, and are dealt in turn into at most `folds` groups. Each group is
-    held out whole and costs one grounding. The other options are `evaluate`'s.
+    held out whole and costs one grounding. The other options are `compare`'s.
     """
-    options = Options(gamma, horizon, method, confidence, seed, starts, beta, readout)
+    options = Options(gamma, horizon, method, confidence, seed, starts, beta, readout, quick)
     names = list(_named(policies))
     folds = min(check_folds(folds), len(names))
-    study = Study(policies, sim, logs, options)
-    returns, estimates = real_returns(study.logs, study.objective, names), {}
-    with stage("Backtest", folds) as advance:
-        for held_out in (names[fold::folds] for fold in range(folds)):
-            others = np.flatnonzero([name not in held_out for name in study.logs.controllers])
-            found = study.estimate(held_out, study.logs.beginnings(others, len(study.logs)))
-            estimates |= {name: estimate for name, (estimate, _) in zip(held_out, found, strict=True)}
-            advance(1)
-    return score({name: estimates[name] for name in names}, returns, study.confidence)
+    workers, study = workers_of(client), Study(policies, sim, logs, options)
+    returns, groups = real_returns(study.logs, study.objective, names), []
+    for held_out in (names[fold::folds] for fold in range(folds)):
+        groups.append(
+            Fold(held_out, np.flatnonzero([name not in held_out for name in study.logs.controllers]))
+        )
+    found = study.estimate(groups, workers)
+    return score({name: found[name][0] for name in names}, returns, study.confidence)
 
 
-def ground(sim: Any, logs: Any, *, seed: int = 0) -> "GroundedSimulator":
-    """The simulator, corrected by the logs: to run, to save, or to train on."""
-    from offenv.grounding.fit import fit_model
-    from offenv.grounding.simulator import grounded_simulator
-
+def ground(sim: Any, logs: Any, *, seed: int = 0) -> GroundedSimulator:
+    """The simulator, corrected by the logs: to run, to train on, or to save and reuse."""
     seed, plant = check_seed(seed), open_simulator(sim)
     insist_on_sync(plant, "Grounding")
     transitions = prepare(logs, plant)
-    model, _ = fit_model(plant, transitions, seed)
-    return grounded_simulator(plant, model, transitions.observation, transitions.action)
+    with serial_algebra():
+        return GroundedSimulator(plant, Saved.of(plant, fit_model(plant, transitions, seed), transitions))
 
 
 def _named(policies: Any) -> Mapping[str, Any]:

@@ -1,31 +1,41 @@
 """One checked request: a simulator, logs, policies and options, and the estimates that follow from them."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import warnings
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
+from offenv.core.arrays import Array
+from offenv.core.cores import serial_algebra, usable_cores
 from offenv.core.episodes import Logs
 from offenv.core.errors import InputError
 from offenv.core.options import check_options, check_seed, objective_for
-from offenv.core.protocols import Actor
+from offenv.core.protocols import Actor, Plant
 from offenv.core.results import Estimate
 from offenv.core.seeds import stream
-from offenv.core.transitions import Transitions
 from offenv.estimators.names import check_method, resolve
-from offenv.estimators.problem import Doubt, Problem
+from offenv.estimators.problem import Doubt, Estimator, Memo, Problem
+from offenv.grounding.simulator import grounding_in
 from offenv.logs.prepare import prepare
 from offenv.logs.read import read_logs
-from offenv.policies.open import open_policy
+from offenv.parallel.workers import Workers, in_order
+from offenv.policies.open import open_policy, recognised
 from offenv.policies.scale_check import warn_if_unscaled
 from offenv.rollouts.recorded import as_rollouts, warn_if_anothers
-from offenv.rollouts.run import Rollouts, rehearse, roll_out
+from offenv.rollouts.run import Rollouts, hurried, rehearse, roll_out
 from offenv.rollouts.starts import insist_on_sync
 from offenv.simulators.open import open_simulator
 from offenv.simulators.recorded import AbsentPlant, RecordedSimulator
+from offenv.simulators.trace import trace
 from offenv.trust.evidence import gather_evidence
 from offenv.trust.judge import Case, judge
 from offenv.trust.mistakes.search import find_mistakes
 from offenv.trust.ranking import Entrant
+
+Name = str | None
 
 
 @dataclass(frozen=True)
@@ -38,13 +48,34 @@ class Options:
     starts: str
     beta: str
     readout: str
+    quick: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """Some of the policies, to be estimated from some of the episodes."""
+
+    names: Sequence[Name]
+    episodes: Array | None = None  # None is all
+
+
+@dataclass(eq=False)
+class _Groundwork:
+    """What no policy affects. It is done on one worker and sent to the others."""
+
+    episodes: Array | None
+    mistakes: list[Doubt | str]
+    kept: dict[Hashable, Any]
 
 
 class Study:
-    def __init__(self, policies: Mapping[Any, Any], sim: Any, logs: Any, options: Options) -> None:
+    def __init__(
+        self, policies: Mapping[Any, Any], sim: Any, logs: Any, options: Options, grounded: Any = None
+    ) -> None:
         """Everything that can be wrong with the input is found here, before any long fit."""
-        check_options(options.gamma, options.horizon, options.confidence, options.starts)
+        check_options(options.gamma, options.horizon, options.confidence, options.starts, options.quick)
         check_method(options.method, options.gamma, options.beta, options.readout)
+        usable_cores()
         self._options, self.seed = options, check_seed(options.seed)
         elsewhere = {}
         if isinstance(sim, RecordedSimulator):
@@ -52,12 +83,12 @@ class Study:
                 {name: read_logs(sim.of(name, len(policies) == 1)) for name in policies},
                 read_logs(logs),
             )
-        self._plant = AbsentPlant(sim, list(elsewhere.values()), logs) if elsewhere else open_simulator(sim)
+            sim = AbsentPlant(sim, list(elsewhere.values()), logs)
+        self._sim, self._policies = sim, {name: recognised(policy) for name, policy in policies.items()}
+        self._plant = self._open_plant()
         self.confidence = float(options.confidence)
         self.objective = objective_for(options.gamma, options.horizon, self._plant.step_limit)
-        self._actors: dict[str | None, Actor] = {
-            name: open_policy(policy, self._plant.layout, _called(name)) for name, policy in policies.items()
-        }
+        self._actors = self._open_actors()
         self.logs = prepare(logs, self._plant)
         if options.starts == "logs":
             insist_on_sync(self._plant, "Starting from the logs")
@@ -66,8 +97,24 @@ class Study:
             if not elsewhere:
                 rehearse(actor, self._plant, stream(self.seed, "rehearsal"))
             warn_if_unscaled(actor, self._plant.layout, self.logs, _called(name))
+        self._given: dict[Hashable, Any] = {}
+        if grounded is not None:
+            if options.method not in ("auto", "grounded"):
+                raise InputError(f"The method {options.method!r} uses no grounded simulator. Leave one out.")
+            self._given["grounding"] = grounding_in(grounded, self._plant, self.logs)
+        self._latest: tuple[_Groundwork, Problem, Estimator] | None = None
 
-    def _read_rollouts(self, name: str | None, episodes: Logs) -> Rollouts:
+    def _open_plant(self) -> Plant:
+        if isinstance(self._sim, AbsentPlant):
+            return self._sim
+        plant = open_simulator(self._sim)
+        return hurried(plant) if self._options.quick else plant
+
+    def _open_actors(self) -> dict[Name, Actor]:
+        layout = self._plant.layout
+        return {name: open_policy(policy, layout, _called(name)) for name, policy in self._policies.items()}
+
+    def _read_rollouts(self, name: Name, episodes: Logs) -> Rollouts:
         what = f"The rollouts of {_called(name)}"
         try:
             steps = prepare(episodes, self._plant)
@@ -76,37 +123,92 @@ class Study:
         warn_if_anothers(self._actors[name], steps, what)
         return as_rollouts(steps, self.objective, stream(self.seed, "rollouts"), what)
 
-    def estimate(self, names: Iterable[str | None], logs: Transitions) -> list[tuple[Estimate, Entrant]]:
-        """Some of the policies, from some of the logs."""
-        options = self._options
-        starts = logs.observation[logs.first_rows] if options.starts == "logs" else None
-        objective = replace(self.objective, starts=starts)
-        problem = Problem(self._plant, logs, objective, self.seed, options.beta, options.readout)
-        mistakes = find_mistakes(self._plant, logs, self.seed)
-        try:
-            found = []
-            for case in self._cases(problem, names, mistakes):
-                estimate = replace(judge(case, self.confidence), evidence=gather_evidence(case))
-                found.append((estimate, Entrant.of(estimate, case.finding)))
-        except InputError as error:
-            causes = [each.reason for each in mistakes if isinstance(each, Doubt)]
-            if not causes:
-                raise
-            raise InputError(f"{error} This may be why: {causes[0]}") from error
-        return found
+    def estimate(self, folds: Sequence[Fold], workers: Workers) -> dict[Name, tuple[Estimate, Entrant]]:
+        study = workers.share(self)
+        laid = in_order(
+            workers, [(Study._lay, study, fold.episodes) for fold in folds], "Learning from the logs"
+        )
+        calls = [
+            (Study._estimate, study, groundwork, name)
+            for fold, groundwork in zip(folds, map(workers.share, laid), strict=True)
+            for name in fold.names
+        ]
+        return dict(zip((call[-1] for call in calls), in_order(workers, calls, "Policies"), strict=True))
 
-    def _cases(
-        self, problem: Problem, names: Iterable[str | None], mistakes: list[Doubt | str]
-    ) -> Iterator[Case]:
-        method, prepare_method = resolve(self._options.method, self._plant)
-        estimator = prepare_method(problem)
-        for name in names:
-            actor, rng = self._actors[name], stream(self.seed, "rollouts")
+    def _lay(self, episodes: Array | None) -> _Groundwork:
+        with serial_algebra():
+            groundwork = _Groundwork(episodes, [], dict(self._given))
+            groundwork.mistakes = find_mistakes(self._plant, self._problem(groundwork).logs, self.seed)
+            with _blaming(groundwork.mistakes):
+                self._prepared(groundwork)
+            return groundwork
+
+    def _estimate(self, groundwork: _Groundwork, name: Name) -> tuple[Estimate, Entrant]:
+        with serial_algebra(), _blaming(groundwork.mistakes):
+            (problem, estimator), actor = self._prepared(groundwork), self._actors[name]
             simulated = self._recorded.get(name) or roll_out(
-                actor, self._plant, problem.objective, rng, label="Running the simulator"
+                actor,
+                self._plant,
+                problem.objective,
+                stream(self.seed, "rollouts"),
+                label="Running the simulator",
             )
-            yield Case(problem, actor, name, method, simulated, estimator(actor, simulated), mistakes)
+            method, finding = resolve(self._options.method, self._plant)[0], estimator(actor, simulated)
+            case = Case(problem, actor, name, method, simulated, finding, groundwork.mistakes)
+            estimate = replace(judge(case, self.confidence), evidence=gather_evidence(case))
+            return estimate, Entrant.of(estimate, finding)
+
+    def _problem(self, groundwork: _Groundwork) -> Problem:
+        logs, options = self.logs, self._options
+        if groundwork.episodes is not None:
+            logs = logs.beginnings(groundwork.episodes, len(logs))
+        starts = logs.observation[logs.first_rows] if options.starts == "logs" else None
+        objective, kept = replace(self.objective, starts=starts), Memo(groundwork.kept)
+        return Problem(
+            self._plant, logs, objective, self.seed, options.beta, options.readout, kept, quick=options.quick
+        )
+
+    def _prepared(self, groundwork: _Groundwork) -> tuple[Problem, Estimator]:
+        if self._latest is None or self._latest[0] is not groundwork:
+            problem = self._problem(groundwork)
+            self._latest = groundwork, problem, resolve(self._options.method, self._plant)[1](problem)
+        return self._latest[1:]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker opens the simulator and the policies for itself, and checks that they are the same."""
+        with warnings.catch_warnings(action="ignore"):
+            once, again = self._traces(self._plant), self._traces(self._open_plant())
+        repeatable = {name: each for name, each in once.items() if np.array_equal(each, again[name])}
+        return vars(self) | {"_plant": None, "_actors": None, "_latest": None, "traces": repeatable}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        with warnings.catch_warnings(action="ignore"):  # the sender has shown them
+            self._plant = self._open_plant()
+            self._actors = self._open_actors()
+        found = self._traces(self._plant)
+        for name, expected in state["traces"].items():
+            if found[name].shape != expected.shape or not np.allclose(found[name], expected, 1e-3, 1e-4):
+                raise InputError(
+                    f"On a worker, the simulator or {_called(name)} behaves differently. Give workers the "
+                    "same files and packages, and make every change to the simulator in the function that "
+                    "makes it."
+                )
+
+    def _traces(self, plant: Plant) -> dict[Name, Array]:
+        return {} if self._recorded else {name: trace(plant, a) for name, a in self._actors.items()}
 
 
-def _called(name: str | None) -> str:
+@contextmanager
+def _blaming(mistakes: list[Doubt | str]) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        causes = [each.reason for each in mistakes if isinstance(each, Doubt)]
+        if not causes:
+            raise
+        raise InputError(f"{error} This may be why: {causes[0]}") from error
+
+
+def _called(name: Name) -> str:
     return "the policy" + f" {name!r}" * (name is not None)

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 import offenv
-from offenv.bench.cells import Cell, Store
+from offenv.bench.cells import Cell
 from offenv.bench.paper.measuring import measure_cells
 from offenv.bench.paper.plan import EXPERIMENTS
+from offenv.bench.store import Store
 from offenv.bench.suites import run_suite
 
 TAXI = EXPERIMENTS["taxi"]
@@ -44,7 +45,7 @@ def test_a_cell_of_format_version_1_still_opens(tmp_path):
     shutil.copy(
         Path(__file__).parents[1] / "data" / "cell-v1.json", tmp_path / "taxi_auto_200_0_0.1_0.3_0.1.json"
     )
-    measured = Store(tmp_path).cell(cell, pytest.fail)
+    measured = Store(tmp_path).saved(cell)
     assert measured.truth == pytest.approx(TAXI.tasks(0.1, 0.3)["0.1"].exact_value)
     assert measured.estimate.method == "grounded"
 

@@ -4,6 +4,7 @@ import os
 import pty
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
@@ -114,13 +115,21 @@ def test_progress_is_drawn_on_a_terminal_only(folder):
     arguments = ("evaluate", *COMMON, *COLUMNS, "--policy", "mine.py:firm", "--method", "simulator")
     assert "Running the simulator" not in run(folder, *arguments).stderr
     screen, terminal = pty.openpty()
-    done = run(folder, *arguments, stderr=terminal, env=os.environ | {"TERM": "xterm"})
+
+    def watch():  # while it runs, or the terminal would fill up
+        drawn = b""
+        while b"the end" not in drawn:
+            drawn += os.read(screen, 100_000)
+        return drawn
+
+    with ThreadPoolExecutor(1) as thread:
+        drawn = thread.submit(watch)
+        try:
+            done = run(folder, *arguments, stderr=terminal, env=os.environ | {"TERM": "xterm"})
+        finally:
+            os.write(terminal, b"the end")
     assert done.stdout.startswith("Real return")
-    os.write(terminal, b"the end")
-    drawn = b""
-    while b"the end" not in drawn:
-        drawn += os.read(screen, 100_000)
-    assert b"Running the simulator" in drawn
+    assert b"Running the simulator" in drawn.result()
 
 
 def test_help_does_not_import_jax():

@@ -20,7 +20,8 @@ from offenv.bench.task import Task
 from offenv.cli.main import app
 from offenv.core.layout import Layout
 from offenv.core.parts import Parts
-from offenv.policies.open import open_policy
+from offenv.core.shipping import Crate
+from offenv.policies.open import open_policy, recognised
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::DeprecationWarning", "ignore::FutureWarning", "ignore::UserWarning"
@@ -240,3 +241,11 @@ def test_a_model_that_is_cut_short(trained, name, tmp_path):
     (tmp_path / name).write_bytes((trained[0] / name).read_bytes()[:3000])
     with pytest.raises(offenv.InputError, match="whole"):
         offenv.load_policy(tmp_path / name, allow_pickle=True)
+
+
+def test_every_kind_of_model_can_go_to_a_worker(trained, tmp_path):
+    folder, model, _ = trained
+    torch.jit.script(torch.nn.Linear(3, 1)).save(tmp_path / "script.pt")
+    files = folder / "ppo.zip", folder / "ppo.onnx", tmp_path / "script.pt"
+    for policy in (recognised(model), *(offenv.load_policy(each, allow_pickle=True) for each in files)):
+        assert np.array_equal(play(Crate.of(policy).open()), play(policy))

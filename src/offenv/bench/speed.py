@@ -1,12 +1,15 @@
 """Wall time and peak memory, each job in a fresh process so that imports and compilation count."""
 
+import os
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from importlib.util import find_spec
 from multiprocessing import get_context
+from pathlib import Path
 from typing import Any
 
 import gymnasium
@@ -15,52 +18,58 @@ import numpy as np
 from offenv.api import evaluate
 from offenv.bench.demo import run_demo
 from offenv.bench.gaps import GAP_TASKS
+from offenv.bench.pendulum import pendulum_task
 from offenv.bench.task import Task
 from offenv.core.arrays import Array
 
-_STEPS = 30_000
+_STEPS, _SIZES = 30_000, (100_000, 1_000_000)
 
 
 def measure_speed() -> list[dict[str, Any]]:
-    tasks = {"dry-friction": GAP_TASKS["dry-friction"](), "Pendulum-v1": _pendulum()}
-    if find_spec("mujoco"):
-        tasks["HalfCheetah-v5"] = _cheetah()
-    jobs: dict[str, Callable[[], Any]] = {"offenv demo": partial(run_demo, 0)}
-    for name, task in tasks.items():
-        logs = task.logs(_STEPS // int(task.horizon), 0)
-        jobs[f"{name}, {_STEPS:,} steps"] = partial(
-            evaluate, task.policy, task.simulator, logs, horizon=task.horizon
-        )
-    rows = []
-    for name, job in jobs.items():
-        began = time.perf_counter()
-        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-            megabytes = pool.submit(_peak_megabytes, job).result()
-        rows.append({"job": name, "seconds": time.perf_counter() - began, "peak_MB": megabytes})
+    rows = [{"job": "offenv demo", **_cost(partial(run_demo, 0))}]
+    for name, task in ({"dry-friction": GAP_TASKS["dry-friction"]()} | _gymnasium_tasks()).items():
+        job = _evaluation(task, _STEPS)
+        rows += [{"job": name, **_cost(job)}, {"job": f"{name}, quick", **_cost(partial(job, quick=True))}]
     return rows
 
 
-def _peak_megabytes(job: Callable[[], Any]) -> int:
+def measure_scale() -> list[dict[str, Any]]:
+    rows = []
+    for name, task in _gymnasium_tasks().items():
+        small, large = (_cost(_evaluation(task, steps)) for steps in _SIZES)
+        for key in small:
+            sizes = {
+                f"{steps:,}_steps": each[key] for steps, each in zip(_SIZES, (small, large), strict=True)
+            }
+            rows.append({"system": name, "measure": key, **sizes, "ratio": large[key] / small[key]})
+    return rows
+
+
+def _gymnasium_tasks() -> dict[str, Task]:
+    return {"Pendulum-v1": pendulum_task()} | ({"HalfCheetah-v5": _cheetah()} if find_spec("mujoco") else {})
+
+
+def _evaluation(task: Task, steps: int) -> Callable[..., Any]:
+    logs = task.logs(steps // int(task.horizon), 0)
+    return partial(evaluate, task.policy, task.simulator, logs, horizon=task.horizon)
+
+
+def _cost(job: Callable[[], Any]) -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as empty:
+        began = time.perf_counter()
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            megabytes = pool.submit(_peak_megabytes, job, empty).result()
+        return {"seconds": time.perf_counter() - began, "peak_MB": megabytes}
+
+
+def _peak_megabytes(job: Callable[[], Any], cache: str) -> int:
     import resource  # not on Windows, where the other benchmarks should still run
 
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = cache
     job()
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // (
-        2**20 if sys.platform == "darwin" else 2**10
-    )
-
-
-def _swing_up(obs: Array, rng: np.random.Generator, dither: float) -> Array:
-    """Pump energy until near the top, then balance."""
-    angle, speed = np.arctan2(obs[:, 1], obs[:, 0]), obs[:, 2]
-    pump = -speed * (speed**2 / 2 + 15 * (obs[:, 0] - 1))
-    torque = np.where(obs[:, 0] > 0.9, -10 * angle - 2 * speed, pump)
-    return (np.clip(torque, -2, 2) + dither * rng.standard_normal(len(obs)))[:, None]
-
-
-def _pendulum() -> Task:
-    controllers = {"calm": partial(_swing_up, dither=0.7), "rough": partial(_swing_up, dither=1.5)}
-    real = partial(gymnasium.make, "Pendulum-v1", g=13.0)
-    return Task("Pendulum-v1", real, partial(_swing_up, dither=0.2), controllers, horizon=200)
+    if sys.platform == "linux":  # where ru_maxrss starts from the parent's size
+        return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) // 2**10
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 2**20
 
 
 def _thrash(obs: Array, rng: np.random.Generator, dither: float) -> Array:

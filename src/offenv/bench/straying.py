@@ -2,19 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from offenv.api import compare, evaluate
-from offenv.bench.cells import Cell, Measured, Store, options_of
+from offenv.bench.cells import Cell, Measured, options_of
 from offenv.bench.machines import Feedback, Lifter, Slider, Swing
+from offenv.bench.store import Key, Store
 from offenv.bench.task import Task
-from offenv.core.comparison import Comparison
 from offenv.core.episodes import Episode
-from offenv.core.progress import stage
-from offenv.core.results import Region
+from offenv.core.results import Estimate, Region
 from offenv.core.seeds import stream
 
 _EXTRA, _POOL = 10, 200  # episodes
@@ -43,29 +42,60 @@ _SYSTEMS: dict[str, tuple[Callable[..., Task], Sequence[float]]] = {
 _ADVISED = {"stiffening-spring": 1.5, "higher-swing": 2.0}
 
 
-def overlap_rows(method: str, episodes: int, seeds: int, store: Store) -> list[dict[str, Any]]:
-    @cache
-    def all_aims(system: str, seed: int) -> Comparison:
-        make, aims = _SYSTEMS[system]
+class _Aims:
+    """One data set's cells, for each aim."""
+
+    def truth_key(self, cell: Cell) -> Key:
+        return cell.system, cell.target
+
+    def truth(self, cell: Cell) -> tuple[float, float]:
+        system, aim = self.truth_key(cell)
+        return _SYSTEMS[system][0](float(aim)).truth(_TRUTH_EPISODES)
+
+    def estimates(self, cells: Sequence[Cell]) -> list[Estimate]:
+        (make, aims), first = _SYSTEMS[cells[0].system], cells[0]
         task, policies = make(aims[0]), {str(aim): make(aim).policy for aim in aims}
-        options = options_of(method, task.gamma)
-        return compare(
-            policies, task.simulator, task.logs(episodes, seed), horizon=task.horizon, seed=seed, **options
-        )
+        logs, options = task.logs(first.episodes, first.seed), options_of(first.method, task.gamma)
+        found = compare(policies, task.simulator, logs, horizon=task.horizon, seed=first.seed, **options)
+        return [found[str(cell.target)] for cell in cells]
 
-    def measure(cell: Cell) -> Measured:
-        assert cell.target is not None
-        return Measured(
-            cell, all_aims(cell.system, cell.seed)[cell.target], *_truth(cell.system, cell.target, store)
-        )
 
-    cells = [
-        Cell(system, method, episodes, repeat, target=str(aim))
+class _Additions(_Aims):
+    """One data set's cells, for each way to log more. The first adds nothing, and gives the advice."""
+
+    def truth_key(self, cell: Cell) -> Key:
+        return cell.system, str(_ADVISED[cell.system])
+
+    def estimates(self, cells: Sequence[Cell]) -> list[Estimate]:
+        before = self._estimate(cells[0], ())
+        return [before, *(self._estimate(cell, before.log_next) for cell in cells[1:])]
+
+    def _estimate(self, cell: Cell, advice: Sequence[Region]) -> Estimate:
+        make, aims = _SYSTEMS[cell.system]
+        task, rng = make(_ADVISED[cell.system]), stream(cell.seed, "aims")
+        logs, extra = task.logs(cell.episodes, cell.seed), []
+        if cell.target == "same-kind":
+            extra = task.logs(_EXTRA, cell.seed + 10_000)
+        elif cell.target != "before":
+            # What a team could do: run controllers with other aims, and keep those that go where asked.
+            varied = {
+                f"aim {i}": make(aim, 1.0).policy
+                for i, aim in enumerate(rng.uniform(-1, 1, _POOL) * aims[-1])
+            }
+            extra = list(replace(task, controllers=varied).logs(_POOL, cell.seed))
+            if cell.target == "suggested":
+                extra.sort(key=lambda episode: -_time_within(advice, episode, task))
+        logs, options = logs + extra[:_EXTRA], options_of(cell.method, task.gamma)
+        return evaluate(task.policy, task.simulator, logs, horizon=task.horizon, seed=cell.seed, **options)
+
+
+def overlap_rows(method: str, episodes: int, seeds: int, store: Store) -> list[dict[str, Any]]:
+    data_sets = [
+        [Cell(system, method, episodes, repeat, target=str(aim)) for aim in aims]
         for system, (_, aims) in _SYSTEMS.items()
         for repeat in range(seeds)
-        for aim in aims
     ]
-    runs = _measured(cells, measure, store)
+    runs = store.measure(_Aims(), data_sets, "Benchmark overlap")
     groups = {
         f"{low:.0%} to {high:.0%}": [r for r in runs if low <= min(r.estimate.overlap, 0.999) < high]
         for low, high in _OVERLAPS
@@ -91,39 +121,12 @@ def _verdicts(runs: Sequence[Measured]) -> dict[str, int]:
 def advice_rows(method: str, episodes: int, seeds: int, store: Store) -> list[dict[str, Any]]:
     """The interval's half-width after ten more episodes, chosen in three ways."""
     kinds = ("before", "same-kind", "varied", "suggested")
-
-    def measure(cell: Cell) -> Measured:
-        make, aims = _SYSTEMS[cell.system]
-        task, rng = make(_ADVISED[cell.system]), stream(cell.seed, "aims")
-        logs, extra = task.logs(episodes, cell.seed), []
-        if cell.target == "same-kind":
-            extra = task.logs(_EXTRA, cell.seed + 10_000)
-        elif cell.target != "before":
-            # What a team could do: run controllers with other aims, and keep those that go where asked.
-            varied = {
-                f"aim {i}": make(aim, 1.0).policy
-                for i, aim in enumerate(rng.uniform(-1, 1, _POOL) * aims[-1])
-            }
-            extra = list(replace(task, controllers=varied).logs(_POOL, cell.seed))
-            if cell.target == "suggested":
-                first = replace(cell, target="before")
-                regions = store.cell(first, partial(measure, first)).estimate.log_next
-                extra.sort(key=lambda episode: -_time_within(regions, episode, task))
-        options = options_of(method, task.gamma)
-        found = evaluate(
-            task.policy,
-            task.simulator,
-            logs + extra[:_EXTRA],
-            horizon=task.horizon,
-            seed=cell.seed,
-            **options,
-        )
-        return Measured(cell, found, *_truth(cell.system, str(_ADVISED[cell.system]), store))
-
-    cells = [
-        Cell(s, method, episodes, i, target=kind) for s in _ADVISED for i in range(seeds) for kind in kinds
+    data_sets = [
+        [Cell(system, method, episodes, repeat, target=kind) for kind in kinds]
+        for system in _ADVISED
+        for repeat in range(seeds)
     ]
-    runs, rows = _measured(cells, measure, store), []
+    runs, rows = store.measure(_Additions(), data_sets, "Benchmark advice"), []
     for system in _ADVISED:
         for kind in kinds:
             own = [run for run in runs if (run.cell.system, run.cell.target) == (system, kind)]
@@ -152,16 +155,3 @@ def _time_within(regions: Sequence[Region], episode: Episode, task: Task) -> flo
         ).mean()
         for region in regions
     )
-
-
-def _truth(system: str, aim: str, store: Store) -> tuple[float, float]:
-    return store.truth((system, aim), partial(_SYSTEMS[system][0](float(aim)).truth, _TRUTH_EPISODES))
-
-
-def _measured(cells: Sequence[Cell], measure: Callable[[Cell], Measured], store: Store) -> list[Measured]:
-    runs = []
-    with stage("Benchmark", len(cells)) as advance:
-        for cell in cells:
-            runs.append(store.cell(cell, partial(measure, cell)))
-            advance(1)
-    return runs

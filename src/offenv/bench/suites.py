@@ -2,27 +2,29 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import groupby, product
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from offenv.api import evaluate
-from offenv.bench.cells import FORMAT_VERSION, Cell, Measured, Store, options_of
+from offenv.bench.cells import FORMAT_VERSION, Cell, Measured, options_of
 from offenv.bench.coverage import ARM, COVERAGE_TASKS, SEEN, arm_task, coverage_rows
 from offenv.bench.exact import EXACT_TASKS
 from offenv.bench.gaps import GAP_TASKS, NO_GAP_TASKS
+from offenv.bench.overhead import measure_overhead
 from offenv.bench.paper.plan import EXPERIMENTS
 from offenv.bench.paper.run import run_paper
-from offenv.bench.speed import measure_speed
+from offenv.bench.speed import measure_scale, measure_speed
+from offenv.bench.store import Key, Store
 from offenv.bench.straying import advice_rows, overlap_rows
 from offenv.bench.summary import Outcome, log10_mse, markdown, root_mean_square
 from offenv.bench.task import Task
 from offenv.core.errors import InputError
-from offenv.core.progress import stage
+from offenv.core.results import Estimate
 
 TASKS = GAP_TASKS | NO_GAP_TASKS | EXACT_TASKS | COVERAGE_TASKS
+_TIMED = {"speed": measure_speed, "scale": measure_scale, "overhead": measure_overhead}
 _STRAYING = {"overlap": (overlap_rows, 20, 10), "advice": (advice_rows, 10, 5)}  # with episodes and seeds
 
 
@@ -49,22 +51,25 @@ def run_suite(
     seeds: int | None,
     results: Path | None,
     figures: Path | None,
+    client: Any = None,
 ) -> Outcome:
     methods = methods and list(dict.fromkeys(methods))
     if name in ("all", *EXPERIMENTS):
-        return run_paper(name, methods, episodes, seeds, results, figures)
-    if name not in ("speed", *_STRAYING, *SUITES):
-        names = ", ".join(["all", *EXPERIMENTS, "speed", *_STRAYING, *SUITES])
+        return run_paper(name, methods, episodes, seeds, results, figures, client)
+    if name not in (*_TIMED, *_STRAYING, *SUITES):
+        names = ", ".join(["all", *EXPERIMENTS, *_TIMED, *_STRAYING, *SUITES])
         raise InputError(f"There is no benchmark {name!r}. Choose one of {names}.")
     if figures is not None:
         raise InputError(f"The benchmark {name!r} has no figures. Leave --figures out.")
-    if name == "speed":
-        rows = measure_speed()
+    if name in _TIMED:
+        if client is not None:
+            raise InputError(f"The benchmark {name!r} times this machine. Leave the workers out.")
+        rows = _TIMED[name]()
         return Outcome(markdown(rows), {"format_version": FORMAT_VERSION, "task": name, "rows": rows})
 
     if name in _STRAYING:
         measure, usual_episodes, usual_seeds = _STRAYING[name]
-        sizes, store = (episodes or usual_episodes, seeds or usual_seeds), Store(results)
+        sizes, store = (episodes or usual_episodes, seeds or usual_seeds), Store(results, client)
         rows = [row for method in methods or ["auto"] for row in measure(method, *sizes, store)]
         return Outcome(markdown(rows), {"format_version": FORMAT_VERSION, "task": name, "rows": rows})
 
@@ -75,14 +80,11 @@ def run_suite(
     grid = product(
         suite.systems, methods, [episodes] if episodes else suite.episodes, range(seeds or suite.seeds)
     )
-    skipped, measured, store = SEEN if name == "coverage" else {}, [], Store(results)
+    skipped = SEEN if name == "coverage" else {}
     cells = [
         Cell(system, method, size, skipped.get(system, 0) + repeat) for system, method, size, repeat in grid
     ]
-    with stage(f"Benchmark {name}", len(cells)) as advance:
-        for cell in cells:
-            measured.append(store.cell(cell, partial(_measure, cell, store)))
-            advance(1)
+    measured = Store(results, client).measure(_Systems(), [[cell] for cell in cells], f"Benchmark {name}")
     groups = groupby(measured, lambda m: (m.cell.system, m.cell.method, m.cell.episodes))
     rows = coverage_rows(measured) if name == "coverage" else [_summary(list(group)) for _, group in groups]
     errors = {method: log10_mse([m for m in measured if m.cell.method == method]) for method in methods}
@@ -95,19 +97,28 @@ def _task(cell: Cell) -> tuple[str | None, Task]:
     return arm_task(cell.repeat) if cell.system == ARM else (None, TASKS[cell.system]())
 
 
-def _measure(cell: Cell, store: Store) -> Measured:
-    goal, task = _task(cell)
-    estimate = evaluate(
-        task.policy,
-        task.simulator,
-        task.logs(cell.episodes, cell.seed),
-        gamma=task.gamma,
-        horizon=task.horizon,
-        seed=cell.seed,
-        **options_of(cell.method, task.gamma),
-    )
-    episodes = EXPERIMENTS["kinova"].truth_episodes if goal else 100_000
-    return Measured(cell, estimate, *store.truth((cell.system, goal), partial(task.truth, episodes)))
+class _Systems:
+    def truth_key(self, cell: Cell) -> Key:
+        return cell.system, _task(cell)[0]
+
+    def truth(self, cell: Cell) -> tuple[float, float]:
+        goal, task = _task(cell)
+        return task.truth(EXPERIMENTS["kinova"].truth_episodes if goal else 100_000)
+
+    def estimates(self, cells: Sequence[Cell]) -> list[Estimate]:
+        return [self._estimate(cell, _task(cell)[1]) for cell in cells]
+
+    def _estimate(self, cell: Cell, task: Task) -> Estimate:
+        logs, options = task.logs(cell.episodes, cell.seed), options_of(cell.method, task.gamma)
+        return evaluate(
+            task.policy,
+            task.simulator,
+            logs,
+            gamma=task.gamma,
+            horizon=task.horizon,
+            seed=cell.seed,
+            **options,
+        )
 
 
 def _summary(runs: list[Measured]) -> dict[str, Any]:

@@ -9,12 +9,14 @@ import typer
 import offenv
 from offenv.cli.inspection_text import describe_inspection
 from offenv.cli.log_options import Json, LogOptions, split
-from offenv.cli.request import Report, Request, Seed
+from offenv.cli.request import Grounded, Inputs, Report, Request, Scheduler, Seed, WorkerCount
 from offenv.cli.shared import takes
 from offenv.cli.terminal import BAD_INPUT, UNSUPPORTED, show, working
 from offenv.core.errors import InputError
-from offenv.core.results import Estimate
+from offenv.core.results import FORMAT_VERSION, Estimate
 from offenv.core.text import describe
+from offenv.core.words import listed
+from offenv.parallel.cluster import connected
 from offenv.storage.atomic import check_destination
 
 app = typer.Typer(
@@ -45,6 +47,7 @@ def evaluate(
     name: Annotated[
         str | None, typer.Option(help="The policy's name in the logs, if it has episodes there.")
     ] = None,
+    grounded: Grounded = None,
 ) -> None:
     """Estimate one policy's real return. Exit status: 0 done, 2 bad input, 3 done but unsupported."""
     with working():
@@ -54,17 +57,24 @@ def evaluate(
                 f"There are {1 + len(others)} policies. Choose one with --policy, or use compare."
             )
         name = label if name is None and request.names_its_policy() else name
-        estimate = offenv.evaluate(policy, name=name, **request.arguments())
+        estimate = offenv.evaluate(policy, name=name, grounded=grounded, **request.arguments())
     show(str(estimate), estimate.to_dict(), request.as_json)
     _finish(estimate, request.report, [estimate])
 
 
 @app.command()
 @takes(Request)
-def compare(request: Request) -> None:
+def compare(
+    request: Request,
+    grounded: Grounded = None,
+    workers: WorkerCount = None,
+    scheduler: Scheduler = None,
+) -> None:
     """Estimate and rank several policies. Exit status 3 means that at least one is unsupported."""
     with working():
-        estimates = offenv.compare(request.policies(), **request.arguments())
+        policies, arguments = request.policies(), request.arguments()
+        with connected(workers, scheduler) as client:
+            estimates = offenv.compare(policies, grounded=grounded, client=client, **arguments)
     show(str(estimates), estimates.to_dict(), request.as_json)
     _finish(estimates, request.report, estimates.values())
 
@@ -74,12 +84,36 @@ def compare(request: Request) -> None:
 def backtest(
     request: Request,
     folds: Annotated[int, typer.Option(help="The most groups of policies to hold out in turn.")] = 5,
+    workers: WorkerCount = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Predict each logged policy from the others' episodes, and score that against its own."""
     with working():
-        result = offenv.backtest(request.policies(), folds=folds, **request.arguments())
+        policies, arguments = request.policies(), request.arguments()
+        with connected(workers, scheduler) as client:
+            result = offenv.backtest(policies, folds=folds, client=client, **arguments)
     show(str(result), result.to_dict(), request.as_json)
     _finish(result, request.report, [])
+
+
+@app.command()
+@takes(Inputs)
+def ground(
+    inputs: Inputs,
+    out: Annotated[
+        Path | None, typer.Option("--out", "-o", help="The file to write.  [default: the study's grounded]")
+    ] = None,
+) -> None:
+    """Correct the simulator by the logs once, and save that for --grounded."""
+    with working():
+        if not (path := out or inputs.from_study.get("grounded")):
+            raise InputError("There is nowhere to save it. Give --out, or a --study that has grounded.")
+        logs, simulator = inputs.logs_path(Path(path)), inputs.simulator()
+        better = offenv.ground(simulator, offenv.read_logs(logs, **inputs.for_read_logs()), seed=inputs.seed)
+        better.save(path)
+    text = f"The simulator, corrected with {listed(better.corrections or ['nothing'])}, is in {path}"
+    record = {"format_version": FORMAT_VERSION, "path": str(path), "corrections": better.corrections}
+    show(text, record, inputs.as_json)
 
 
 @app.command()
@@ -125,7 +159,8 @@ def bench(
         typer.Argument(
             help="The paper's taxi, cartpole, reacher, halfcheetah, kinova or kinova-gazebo; "
             "all, for the first five; "
-            "or gaps, no-harm, exact, coverage, overlap, advice, speed, or one system in the first four."
+            "or gaps, no-harm, exact, coverage, overlap, advice, speed, scale, overhead, "
+            "or one system in the first four."
         ),
     ],
     methods: Annotated[str | None, typer.Option(help="With commas.  [default: the task's own]")] = None,
@@ -140,13 +175,16 @@ def bench(
     figures: Annotated[
         Path | None, typer.Option(help="Also run the paper's sweeps, and draw them in this folder.")
     ] = None,
+    workers: WorkerCount = None,
+    scheduler: Scheduler = None,
     as_json: Json = False,
 ) -> None:
     """Measure the estimators on simulated stand-ins for real systems, whose truth is known."""
-    with working():
+    with working(), connected(workers, scheduler) as client:
         from offenv.bench.suites import run_suite
 
-        outcome = run_suite(task, split([methods] if methods else None), episodes, seeds, results, figures)
+        named = split([methods] if methods else None)
+        outcome = run_suite(task, named, episodes, seeds, results, figures, client)
     show(outcome.text, outcome.record, as_json)
 
 

@@ -1,4 +1,4 @@
-"""The options that `evaluate`, `compare` and `backtest` share, and what they load."""
+"""The options that `evaluate`, `compare`, `backtest` and `ground` share, and what they load."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,10 +15,19 @@ from offenv.storage.atomic import check_destination
 
 Seed = Annotated[int, typer.Option(help="One seed gives one result.")]
 Report = Annotated[Path | None, typer.Option(metavar="out.html", help="Also write a report to this file.")]
+Grounded = Annotated[
+    Path | None, typer.Option(metavar="better.npz", help="What `offenv ground` saved for these inputs.")
+]
+WorkerCount = Annotated[
+    int | None, typer.Option("--workers", metavar="N", help="Spread the work over N local processes.")
+]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Spread the work over the Dask cluster there.")
+]
 
 
 @dataclass(frozen=True)
-class Request(LogOptions):
+class Inputs(LogOptions):
     sim: Annotated[
         str | None,
         typer.Option(metavar="ID|file.py:name|model.xml", help="A Gymnasium id, or your own simulator."),
@@ -26,11 +35,30 @@ class Request(LogOptions):
     sim_option: Annotated[
         list[str] | None, typer.Option(metavar="KEY=VALUE", help="For making the simulator. Repeat it.")
     ] = None
+    logs: Annotated[Path | None, typer.Option(help="A file or folder of the real system's logs.")] = None
+    seed: Seed = 0
+
+    def simulator(self) -> Any:
+        if self.sim is None:
+            raise InputError("The simulator is missing. Give --sim, or a --study that has one.")
+        options = self.from_study.get("sim_options", {}) if "sim" in self.from_study else {}
+        return load_simulator(self.sim, options | keyword_options(self.sim_option or []))
+
+    def logs_path(self, destination: Path | None) -> Path:
+        """Once it is clear that `destination` can be written, and would overwrite no input."""
+        if self.logs is None:
+            raise InputError("The logs are missing. Give --logs, or a --study that has them.")
+        for source in (Path(self.logs), self.study):
+            check_destination(destination and Path(destination), source)
+        return self.logs
+
+
+@dataclass(frozen=True)
+class Request(Inputs):
     rollouts: Annotated[
         list[str] | None,
         typer.Option(metavar="[NAME=]PATH", help="In place of --sim: a policy's simulated episodes."),
     ] = None
-    logs: Annotated[Path | None, typer.Option(help="A file or folder of the real system's logs.")] = None
     policy: Annotated[
         list[str] | None,
         typer.Option(
@@ -56,7 +84,6 @@ class Request(LogOptions):
     ] = None
     method: Annotated[str, typer.Option(help=f"One of {', '.join(NAMES)}.")] = "auto"
     confidence: Annotated[float, typer.Option(help="Of the interval.")] = 0.9
-    seed: Seed = 0
     starts: Annotated[str, typer.Option(help="reset for the simulator's starts, or logs for the logs'.")] = (
         "reset"
     )
@@ -64,6 +91,9 @@ class Request(LogOptions):
     readout: Annotated[
         str, typer.Option(help="Whose rewards the paper's variants weigh: logged or simulator.")
     ] = "logged"
+    quick: Annotated[
+        bool, typer.Option(help="A first look in seconds, for screening. It is never called supported.")
+    ] = False
     report: Report = None
 
     def policies(self) -> dict[str, Any]:
@@ -86,12 +116,12 @@ class Request(LogOptions):
 
     def arguments(self) -> dict[str, Any]:
         """For the function of the same name as the command."""
-        if self.logs is None:
-            raise InputError("The logs are missing. Give --logs, or a --study that has them.")
-        check_destination(self.report and Path(self.report), Path(self.logs))
-        check_destination(self.report and Path(self.report), self.study)
-        options = ("gamma", "horizon", "method", "confidence", "seed", "starts", "beta", "readout")
-        inputs = {"sim": self._simulator(), "logs": offenv.read_logs(self.logs, **self.for_read_logs())}
+        logs = self.logs_path(self.report)
+        options = ("gamma", "horizon", "method", "confidence", "seed", "starts", "beta", "readout", "quick")
+        inputs = {
+            "sim": self._simulator_or_rollouts(),
+            "logs": offenv.read_logs(logs, **self.for_read_logs()),
+        }
         return inputs | {name: getattr(self, name) for name in options}
 
     def _chosen(self) -> dict[str, dict[str, Any]]:
@@ -104,7 +134,7 @@ class Request(LogOptions):
             for name, each in given.items()
         } or listed
 
-    def _simulator(self) -> Any:
+    def _simulator_or_rollouts(self) -> Any:
         chosen = self._chosen()
         files = {name: own["rollouts"] for name, own in chosen.items() if "rollouts" in own}
         files |= named(self.rollouts or [], "--rollouts")
@@ -118,5 +148,4 @@ class Request(LogOptions):
             )
         if self.sim is None:
             raise InputError("The simulator is missing. Give --sim or --rollouts, or a --study that has one.")
-        options = {} if overridden else self.from_study.get("sim_options", {})
-        return load_simulator(self.sim, options | keyword_options(self.sim_option or []))
+        return self.simulator()

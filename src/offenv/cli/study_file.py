@@ -14,9 +14,9 @@ _KINDS: dict[str, dict[str, tuple[type, ...]]] = {
     "": {
         **dict.fromkeys(("gamma", "horizon", "confidence"), _NUMBER),
         **dict.fromkeys(("seed", "folds"), (int,)),
-        **dict.fromkeys(("method", "starts", "beta", "readout", "report"), (str,)),
+        **dict.fromkeys(("method", "starts", "beta", "readout", "report", "grounded"), (str,)),
         **dict.fromkeys(("sim", "logs"), (str, dict)),
-        "allow_pickle": (bool,),
+        **dict.fromkeys(("allow_pickle", "quick"), (bool,)),
         "policies": (dict,),
     },
     "sim": {"source": (str,), "options": (dict,)},
@@ -73,7 +73,8 @@ def read_study(path: Path) -> dict[str, Any]:
     source = sim.get("source", "")
     study["sim"] = beside(source) if source.lower().endswith(".xml") else if_file(source) or None
     study["sim_options"] = {key: if_file(value) for key, value in sim.get("options", {}).items()}
-    study["logs"], study["report"] = beside(logs.pop("path", None)), beside(study.get("report"))
+    study["logs"] = beside(logs.pop("path", None))
+    study |= {key: beside(study.get(key)) for key in ("report", "grounded")}
     study |= {"policy_column" if key == "policy" else key: if_file(value) for key, value in logs.items()}
     policies = {}
     for name, value in study.pop("policies", {}).items():

@@ -26,7 +26,9 @@ def check_folds(folds: Any) -> int:
     return int(folds)
 
 
-def check_options(gamma: Any, horizon: Any, confidence: Any, starts: Any) -> None:
+def check_options(gamma: Any, horizon: Any, confidence: Any, starts: Any, quick: Any) -> None:
+    if quick not in (True, False):
+        raise InputError(f"quick is {quick!r}. Give True or False.")
     if not (_is_number(gamma) and 0 <= gamma <= 1):
         raise InputError(f"gamma is {gamma!r}. Give a discount between 0 and 1.")
     if not (

@@ -55,6 +55,9 @@ class Plant(Protocol):
         """Nominal microseconds for one step of one copy. Never timed, so that one seed gives one result."""
         ...
 
+    @property
+    def reset_cost(self) -> float: ...
+
     def reset(self, n: int, rng: np.random.Generator) -> tuple[Any, Array]: ...
 
     def step(self, state: Any, action: Array, rng: np.random.Generator, active: Array) -> Step:

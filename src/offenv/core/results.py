@@ -53,6 +53,8 @@ class Estimate:
     own_returns: tuple[float, ...] = ()  # of the policy's own real episodes
     log_next: tuple[Region, ...] = ()
     evidence: dict[str, Any] | None = field(default=None, hash=False, repr=False)  # what a report draws
+    quick: bool = False
+    device: str | None = None  # where networks train; None in a stored result that did not say
 
     def to_dict(self) -> dict[str, Any]:
         """Ready for JSON; what `--json` prints."""

@@ -1,6 +1,9 @@
 """`grounded`: correct the simulator by the logs, roll the policy out in it, then reweight what is left."""
 
+import math
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from operator import attrgetter
 
 import numpy as np
@@ -9,22 +12,27 @@ from offenv.core.protocols import Actor
 from offenv.core.seeds import stream
 from offenv.core.words import counted, listed
 from offenv.estimators.drift import measure_drift
-from offenv.estimators.grounded_error import standard_error
+from offenv.estimators.grounded_error import error_of_the_drift, standard_error
 from offenv.estimators.paired import PairedCorrection, paired_correction
 from offenv.estimators.problem import Doubt, Drift, Estimator, Finding, Problem
 from offenv.grounding.fit import fit_model
 from offenv.rollouts.run import Rollouts, roll_out
 from offenv.rollouts.starts import insist_on_sync
 
+_PRECISION = 0.0015  # of the value, where nothing else widens the interval
 _LARGE = 0.1  # of the returns' size
 _ASTRAY = 0.5  # of the real motion
+_UNMEASURED = PairedCorrection(0.0, math.inf)
 
 
 def prepare(problem: Problem) -> Estimator:
     insist_on_sync(problem.plant, 'The method "grounded"', ', or use the method "beta-dice"')
-    model, twins = problem.for_logs.once(
-        "grounding", lambda: fit_model(problem.plant, problem.logs, problem.seed)
+    grounding = problem.for_logs.once(
+        "grounding", lambda: fit_model(problem.plant, problem.logs, problem.seed, problem.quick)
     )
+    model, twins, logged = grounding.model, grounding.twins, len(problem.logs)
+    if grounding.sample is not None:
+        problem = replace(problem, logs=grounding.sample.of(problem.logs))
     plant, corrections = model.onto(problem.plant), model.describe()
     note = "Held-out logs show no gap to correct in the simulator."
     if corrections:
@@ -35,6 +43,8 @@ def prepare(problem: Problem) -> Estimator:
         lambda: measure_drift(problem.plant, plant, problem.logs, twins, stream(problem.seed, "drift")),
     )
     notes, doubts = _about_drift(drift, bool(corrections))
+    if grounding.sample is not None:
+        notes.append(f"The correction was learnt from {len(problem.logs):,} of the {logged:,} logged steps.")
 
     def estimate(actor: Actor, simulated: Rollouts) -> Finding:
         rollouts = simulated
@@ -44,10 +54,14 @@ def prepare(problem: Problem) -> Estimator:
                 plant,
                 problem.objective,
                 stream(problem.seed, "grounded rollouts"),
+                precision=_PRECISION,
                 members_of=attrgetter("members"),
+                other_error=partial(error_of_the_drift, drift),
                 label="Running the corrected simulator",
             )
-        paired = paired_correction(problem, twins, rollouts.occupancy, stream(problem.seed, "paired"))
+        paired = _UNMEASURED
+        if not problem.quick:
+            paired = paired_correction(problem, twins, rollouts.occupancy, stream(problem.seed, "paired"))
         return Finding(
             rollouts.value + paired.shrunk,
             standard_error(problem, simulated, rollouts, paired, drift, twins.cause_found),

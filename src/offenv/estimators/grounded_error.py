@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from offenv.core.arrays import Array
 from offenv.estimators.paired import PairedCorrection
 from offenv.estimators.problem import Drift, Problem
 from offenv.rollouts.run import Rollouts, member_spread
@@ -26,10 +27,14 @@ def standard_error(
     spread = member_spread(rollouts.evened_returns, rollouts.members, beyond_luck=True)
     luck = _luck_of_the_logs(problem, rollouts, paired, cause_found)
     bias = _shared_bias(problem, abs(rollouts.value - simulated.value), paired, drift)
-    astray = 0 if drift is None else _UNEXPLAINED * np.mean(drift.unexplained / drift.motion)
-    return math.hypot(
-        max(spread, luck, bias, astray * np.abs(rollouts.returns).mean()), rollouts.standard_error
-    )
+    astray = error_of_the_drift(drift, rollouts.returns)
+    return math.hypot(max(spread, luck, bias, astray), rollouts.standard_error)
+
+
+def error_of_the_drift(drift: Drift | None, returns: Array) -> float:
+    if drift is None:
+        return 0.0
+    return float(_UNEXPLAINED * np.mean(drift.unexplained / drift.motion) * np.abs(returns).mean())
 
 
 def _luck_of_the_logs(

@@ -39,6 +39,7 @@ class Problem:
     readout: str = "logged"  # whose rewards the weights multiply
     for_logs: Memo = field(default_factory=Memo)  # whatever the policy, and the simulator's `score`
     for_policy: Memo = field(default_factory=Memo)
+    quick: bool = False  # a first look: fewer rollouts, and a correction with no network
 
     @property
     def can_simulate(self) -> bool:

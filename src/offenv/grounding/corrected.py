@@ -22,6 +22,7 @@ class CorrectedPlant:
         self.step_limit = base.step_limit
         self.max_batch = max(base.max_batch // copies, 1)
         self.step_cost = base.step_cost * copies + own_cost * max(1, 300 / self.max_batch)
+        self.reset_cost = base.reset_cost * copies
 
     def score(self, observation: Array, action: Array, next_observation: Array) -> tuple[Array, Array]:
         return self.base.score(observation, action, next_observation)

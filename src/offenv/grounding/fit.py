@@ -1,5 +1,7 @@
 """Correct a simulator by the logs."""
 
+from dataclasses import dataclass
+
 from gymnasium.spaces import Discrete
 
 from offenv.core.protocols import Plant
@@ -10,10 +12,21 @@ from offenv.grounding.box.model import BoxModel
 from offenv.grounding.corrected import HeldOutTwins
 from offenv.grounding.discrete.fit import fit_discrete
 from offenv.grounding.discrete.model import DiscreteModel
+from offenv.grounding.sample import Sample, sample_of
 
 Model = BoxModel | DiscreteModel
 
 
-def fit_model(plant: Plant, logs: Transitions, seed: int) -> tuple[Model, HeldOutTwins]:
-    fit = fit_discrete if isinstance(plant.layout.observation_space, Discrete) else fit_box
-    return fit(plant, logs, stream(seed, "grounding"))
+@dataclass(frozen=True, eq=False)
+class Grounding:
+    model: Model
+    twins: HeldOutTwins  # of the sample's rows
+    sample: Sample | None  # None is all the logs
+
+
+def fit_model(plant: Plant, logs: Transitions, seed: int, quick: bool = False) -> Grounding:
+    rng = stream(seed, "grounding")
+    if isinstance(plant.layout.observation_space, Discrete):
+        return Grounding(*fit_discrete(plant, logs, rng), None)
+    sample = sample_of(logs, stream(seed, "sample"), quick=quick)
+    return Grounding(*fit_box(plant, sample.of(logs) if sample else logs, rng, networks=not quick), sample)

@@ -1,6 +1,5 @@
 """The corrected simulator as users hold it."""
 
-from dataclasses import dataclass
 from os import PathLike
 from typing import Any
 
@@ -12,31 +11,11 @@ from offenv.core.arrays import Array
 from offenv.core.errors import InputError, warn
 from offenv.core.layout import Space, clip_to
 from offenv.core.protocols import Plant
-from offenv.core.seeds import stream
-from offenv.grounding.fit import Model
-from offenv.rollouts.starts import insist_on_sync
+from offenv.core.transitions import Transitions
+from offenv.grounding.fit import Grounding
+from offenv.grounding.saved import Saved
 from offenv.simulators.as_env import SimulatorEnv
 from offenv.simulators.open import open_simulator
-from offenv.storage.archive import read_archive, write_archive
-
-_KIND, _FORMAT_VERSION = "grounded simulator", 1
-
-
-@dataclass(frozen=True, eq=False)
-class _Probe:
-    """One step of the base simulator, by which to know it again."""
-
-    observation: Array
-    action: Array
-    reached: Array | None  # None if the simulator is random
-
-
-@dataclass(frozen=True, eq=False)
-class _Saved:
-    spaces: str
-    scored: bool
-    probe: _Probe
-    model: Model
 
 
 class GroundedSimulator:
@@ -45,22 +24,22 @@ class GroundedSimulator:
     Every episode follows one member of an ensemble, so training on it sees what the logs leave uncertain.
     """
 
-    def __init__(self, base: Plant, model: Model, probe: _Probe) -> None:
-        self._base, self._model, self._probe = base, model, probe
-        self._plant = model.onto(base)
+    def __init__(self, base: Plant, saved: Saved) -> None:
+        self._saved, self._plant = saved, saved.model.onto(base)
         layout = base.layout
         self.observation_space, self.action_space = layout.observation_space, layout.action_space
         self.observation_names, self.dt = layout.observation_names, layout.dt
         self.angles, self.quaternions, self.exogenous = layout.angles, layout.quaternions, layout.exogenous
         self.reward_range, self.step_limit = layout.reward_range, base.step_limit
         self.max_batch, self.step_cost = self._plant.max_batch, self._plant.step_cost
+        self._reset_cost = self._plant.reset_cost
         if base.can_score:
             self.score = base.score
 
     @property
     def corrections(self) -> tuple[str, ...]:
         """What was corrected, in words. Empty if the logs gave no reason to correct anything."""
-        return tuple(self._model.describe())
+        return tuple(self._saved.model.describe())
 
     def reset(self, n: int, rng: np.random.Generator) -> tuple[Any, Array]:
         if n < 1:
@@ -81,57 +60,29 @@ class GroundedSimulator:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Store the correction, as arrays and JSON. The base simulator is code, and is not stored."""
-        saved = _Saved(_spaces(self._base), self._base.can_score, self._probe, self._model)
-        write_archive(path, _KIND, _FORMAT_VERSION, saved)
+        self._saved.write(path)
 
     @classmethod
     def load(cls, path: str | PathLike[str], sim: Any) -> "GroundedSimulator":
         """Put a saved correction back onto the simulator that it was learnt for."""
-        saved, base = read_archive(path, _KIND, _FORMAT_VERSION, _Saved), open_simulator(sim)
-        insist_on_sync(base, "A grounded simulator")
-        if _spaces(base) != saved.spaces or (saved.scored and not base.can_score):
-            raise InputError(
-                f"{path} corrects a simulator with {saved.spaces}{' and a score' * saved.scored}, but this "
-                f"one has {_spaces(base)}{' and no score' * (not base.can_score)}. "
-                "Pass the simulator that was grounded."
-            )
-        probe = saved.probe
-        if probe.reached is not None:
-            reached = _step_once(base, probe.observation, probe.action, 0)
-            if not np.allclose(reached, probe.reached, rtol=1e-4, atol=1e-5):
-                warn(
-                    f"This simulator does not step like the one that {path} corrects. "
-                    "If it changed, ground it again."
-                )
-        return cls(base, saved.model, probe)
+        saved, base = Saved.read(path), open_simulator(sim)
+        if (reason := saved.mismatch(base, path)) is not None:
+            warn(reason)
+        return cls(base, saved)
 
     def __repr__(self) -> str:
         return f"GroundedSimulator(corrected by {', '.join(self.corrections) or 'nothing'})"
 
 
-def grounded_simulator(base: Plant, model: Model, observation: Array, action: Array) -> GroundedSimulator:
-    """`observation` and `action` are logged steps, a few of which are kept to recognise the base by."""
-    rows = np.linspace(0, len(action) - 1, min(base.max_batch, 16)).astype(int)
-    first, second = (_step_once(base, observation[rows], action[rows], seed) for seed in (0, 1))
-    reached = first if np.allclose(first, second, rtol=1e-6, atol=1e-7) else None
-    return GroundedSimulator(base, model, _Probe(observation[rows], action[rows], reached))
-
-
-def _step_once(base: Plant, observation: Array, action: Array, seed: int) -> Array:
-    rng, n = stream(seed, "probe"), min(len(action), base.max_batch)
-    state = base.sync(base.reset(n, rng)[0], observation[:n])
-    return np.resize(base.step(state, action[:n], rng, np.ones(n, bool)).observation, observation.shape)
-
-
-def _spaces(base: Plant) -> str:
-    def size(space: Space) -> str:
-        return (
-            f"Discrete({space.n}, start={space.start})"
-            if isinstance(space, Discrete)
-            else f"Box({space.shape[0]})"
+def grounding_in(source: Any, base: Plant, logs: Transitions) -> Grounding:
+    """`source` is what `ground` returned for this simulator and these logs, or the file of its `save`."""
+    if isinstance(source, GroundedSimulator):
+        return source._saved.grounding_for(base, logs, "The grounded simulator")
+    if not isinstance(source, str | PathLike):
+        raise InputError(
+            f"grounded is {source!r}. Pass what offenv.ground returned, or the path it was saved at."
         )
-
-    return f"{size(base.layout.observation_space)} observations, {size(base.layout.action_space)} actions"
+    return Saved.read(source).grounding_for(base, logs, source)
 
 
 def _conformed(values: Any, space: Space, n: int, name: str) -> Array:

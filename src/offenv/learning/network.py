@@ -3,25 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
 from offenv.core.arrays import Array
 
-_ROWS_AT_ONCE = 8192
-
-
-def _hidden(weights: Sequence[Any], biases: Sequence[Any], inputs: Any, tanh: Any) -> Any:
-    for weight, bias in zip(weights[:-1], biases[:-1], strict=True):
-        half = 0.5 * (inputs @ weight + bias)
-        inputs = half * (1 + tanh(half))
-    return inputs
-
-
-def forward(weights: Sequence[Any], biases: Sequence[Any], inputs: Any, tanh: Any) -> Any:
-    """SiLU layers, in whichever array library `tanh` comes from."""
-    return _hidden(weights, biases, inputs, tanh) @ weights[-1] + biases[-1]
+_ROWS_AT_ONCE = 1024  # so that a layer stays in the cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,17 +33,23 @@ class Networks:
 
     def predict(self, member: int, inputs: Array) -> Array:
         """One member's outputs, `(rows, outputs)`."""
-        weights, biases = [w[member] for w in self.weights], [b[member] for b in self.biases]
         inputs = inputs.astype(np.float32, copy=False)
-        starts = range(0, max(len(inputs), 1), _ROWS_AT_ONCE)
-        return np.concatenate(
-            [forward(weights, biases, inputs[i : i + _ROWS_AT_ONCE], np.tanh) for i in starts]
-        )
+        pieces = [
+            self.features(member, inputs[first : first + _ROWS_AT_ONCE]) @ self.weights[-1][member]
+            for first in range(0, max(len(inputs), 1), _ROWS_AT_ONCE)
+        ]
+        return np.concatenate(pieces) + self.biases[-1][member]
 
     def features(self, member: int, inputs: Array) -> Array:
-        """What one member's last layer sees."""
-        weights, biases = [w[member] for w in self.weights], [b[member] for b in self.biases]
-        return _hidden(weights, biases, inputs, np.tanh)
+        """What one member's last layer sees, after its SiLU layers."""
+        for weight, bias in zip(self.weights[:-1], self.biases[:-1], strict=True):
+            half = inputs @ weight[member]
+            half += bias[member]
+            half *= 0.5
+            inputs = np.tanh(half)
+            inputs += 1
+            inputs *= half
+        return inputs
 
     def predict_mean(self, inputs: Array) -> Array:
         return np.mean([self.predict(member, inputs) for member in range(len(self))], axis=0)

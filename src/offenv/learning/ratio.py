@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 
 from offenv.core.arrays import Array
@@ -31,8 +30,9 @@ def _squared(outputs: Any, library: Any) -> Any:
 
 def _variational(layer: Callable[[Any, Any], Any], outputs: Any, is_top: Any) -> Any:
     """Minus (E_top ln f - E_bottom f), whose optimum f is the ratio: Eq. 2 of the beta-DICE paper."""
-    log_ratio = layer(outputs, jnp)
-    return jnp.mean((1 - is_top) * jnp.exp(log_ratio) - is_top * log_ratio, axis=-1)
+    library = outputs.__array_namespace__()
+    log_ratio = layer(outputs, library)
+    return library.mean((1 - is_top) * library.exp(log_ratio) - is_top * log_ratio, axis=-1)
 
 
 _LAYERS = {"tanh": _capped, "squared": _squared}

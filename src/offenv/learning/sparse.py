@@ -1,7 +1,8 @@
 """Linear regression that adds one feature at a time, for as long as held-out rows approve."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -36,56 +37,76 @@ def fit_sparse(
 ) -> SparseFit:
     """`handicap` is how much more chi-squared each feature must explain than a plain one to be preferred."""
 
-    def path(weights: Array, terms: int) -> Array:
-        return _greedy_path(np.tensordot(weights, grams, 1), rows * weights.mean(), handicap, terms)
+    def path(pool: _Pool, terms: int) -> Array:
+        return _greedy_path(pool.gram, rows * pool.share, handicap, terms)
 
-    most = min(_MOST_TERMS, len(handicap), rows // 10)
-    losses = np.empty((most + 1, split.units))
-    for fold in np.unique(split.far_fold):
-        held_out = split.far_fold == fold
-        losses[:, held_out] = _losses(path(1.0 * ~held_out, most), grams[held_out])
+    pools, most = _Pools(grams, split), min(_MOST_TERMS, len(handicap), rows // 10)
+    losses = pools.held_out_losses(lambda pool: path(pool, most))
     terms = _fewest_terms(losses)
-    if may_be_dense and terms and (dense := _fit_dense(grams, split, losses[terms])) is not None:
+    if may_be_dense and terms and (dense := _fit_dense(pools, losses[terms])) is not None:
         return dense
-    overall = path(np.ones(split.units), terms)[-1]
+    overall = path(pools.whole, terms)[-1]
     return SparseFit(
         overall,
-        members=np.array([_refit(np.tensordot(half, grams, 1), overall != 0) for half in split.halves]),
-        cross_fitted=np.array([path(1.0 * (split.member_fold != m), terms)[-1] for m in range(MEMBERS)]),
+        members=np.array([_refit(half.gram, overall != 0) for half in pools.halves]),
+        cross_fitted=np.array([path(pool, terms)[-1] for pool in pools.without_member]),
     )
 
 
-def _fit_dense(grams: Array, split: Split, incumbent: Array) -> SparseFit | None:
+class _Pool(NamedTuple):
+    gram: Array
+    share: float  # of the units
+
+
+class _Pools:
+    """Every weighted sum of the units' grams that a fit needs, from one pass over them."""
+
+    def __init__(self, grams: Array, split: Split) -> None:
+        self._grams, self._held_out = grams, split.far_fold == np.unique(split.far_fold)[:, None]
+        others = split.member_fold != np.arange(MEMBERS)[:, None]
+        weights = np.vstack([np.ones(split.units), split.halves, others, ~self._held_out])
+        self.whole, *rest = map(_Pool, np.tensordot(weights, grams, 1), weights.mean(axis=1))
+        self.halves, self.without_member = rest[:MEMBERS], rest[MEMBERS : 2 * MEMBERS]
+        self._without_fold = rest[2 * MEMBERS :]
+
+    def held_out_losses(self, fit: Callable[[_Pool], Array]) -> Array:
+        """Squared errors, `(candidates, units)`, of the coefficients that `fit` finds without each fold."""
+        by_unit = {}
+        for pool, held_out in zip(self._without_fold, self._held_out, strict=True):
+            coefficients = fit(pool)
+            errors = np.column_stack([coefficients, -np.ones(len(coefficients))])
+            used = np.flatnonzero(errors.any(axis=0))
+            errors = errors[:, used]
+            for unit in np.flatnonzero(held_out):
+                gram = self._grams[unit]
+                gram = gram if len(used) == len(gram) else gram[used][:, used]
+                by_unit[unit] = np.sum((errors @ gram) * errors, axis=1)
+        return np.column_stack([by_unit[unit] for unit in sorted(by_unit)])
+
+
+def _fit_dense(pools: _Pools, incumbent: Array) -> SparseFit | None:
     """Ridge regression on every feature, if that clearly beats the sparse fit's held-out losses.
 
     A response spread over many lags has no few terms that a greedy search could find.
     """
     # Sized on all units, so that a feature which varies in only one is still held in without it.
-    penalty = np.diag(np.diagonal(grams.sum(axis=0))[:-1] + 1e-12)
+    penalty = np.diag(np.diagonal(pools.whole.gram)[:-1] + 1e-12)
 
-    def fitted(weights: Array, ridges: Sequence[float]) -> Array:
-        gram = np.tensordot(weights, grams, 1)
-        return np.array([np.linalg.solve(gram[:-1, :-1] + r * penalty, gram[:-1, -1]) for r in ridges])
+    def fitted(pool: _Pool, ridges: Sequence[float]) -> Array:
+        return np.array(
+            [np.linalg.solve(pool.gram[:-1, :-1] + r * penalty, pool.gram[:-1, -1]) for r in ridges]
+        )
 
-    losses = np.empty((len(_DENSE_RIDGES), split.units))
-    for fold in np.unique(split.far_fold):
-        held_out = split.far_fold == fold
-        losses[:, held_out] = _losses(fitted(1.0 * ~held_out, _DENSE_RIDGES), grams[held_out])
+    losses = pools.held_out_losses(lambda pool: fitted(pool, _DENSE_RIDGES))
     best = int(np.argmin(losses.sum(axis=1)))
     if not clearly_better(losses[best], incumbent):
         return None
     ridge = [_DENSE_RIDGES[best]]
     return SparseFit(
-        fitted(np.ones(split.units), ridge)[0],
-        members=np.concatenate([fitted(half, ridge) for half in split.halves]),
-        cross_fitted=np.concatenate([fitted(1.0 * (split.member_fold != m), ridge) for m in range(MEMBERS)]),
+        fitted(pools.whole, ridge)[0],
+        members=np.concatenate([fitted(half, ridge) for half in pools.halves]),
+        cross_fitted=np.concatenate([fitted(pool, ridge) for pool in pools.without_member]),
     )
-
-
-def _losses(coefficients: Array, grams: Array) -> Array:
-    """Squared errors, `(candidates, units)`."""
-    errors = np.column_stack([coefficients, -np.ones(len(coefficients))])
-    return np.sum((errors @ grams) * errors, axis=-1).T
 
 
 def _refit(gram: Array, used: Array) -> Array:
@@ -109,9 +130,9 @@ def _greedy_path(gram: Array, rows: float, handicap: Array, terms: int) -> Array
     size = np.diag(gram)[:width]
     left, overlap, unexplained = size * (1 + _RIDGE), gram[:width, width].copy(), gram[width, width]
     factor, basis = np.zeros((terms, width)), np.zeros((terms, width))
-    path = np.zeros((terms + 1, width))
+    path, smallest = np.zeros((terms + 1, width)), 10 * _RIDGE * size + 1e-12 * size.max()
     for k in range(terms):
-        usable = left > 10 * _RIDGE * size + 1e-12 * size.max()
+        usable = left > smallest
         gain = overlap**2 / np.where(usable, left, np.inf)
         variance = max(unexplained - gain.max(), 0) / max(rows, 1)
         merit = np.where(usable, gain - (_ENTRY_PRICE + handicap) * variance, 0)
@@ -121,7 +142,8 @@ def _greedy_path(gram: Array, rows: float, handicap: Array, terms: int) -> Array
             break
         norm = np.sqrt(left[best])
         factor[k] = (gram[best, :width] - factor[:k, best] @ factor[:k]) / norm
-        basis[k] = (np.eye(1, width, best)[0] - factor[:k, best] @ basis[:k]) / norm
+        basis[k] = factor[:k, best] @ basis[:k] / -norm
+        basis[k, best] += 1 / norm
         along = overlap[best] / norm
         path[k + 1] = path[k] + along * basis[k]
         overlap -= along * factor[k]

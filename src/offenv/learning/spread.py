@@ -46,12 +46,17 @@ class Spread:
         """The size of each output's error, relative to its usual size."""
         if not self.coefficients.any():
             return np.ones((len(features), len(self.low)))
-        return np.exp(np.clip(_terms(self.scaling(features)) @ self.coefficients, self.low, self.high))
+        used = self.coefficients[1:].any(axis=1).reshape(2, -1).any(axis=0)
+        scaled = Scaling(self.scaling.mean[used], self.scaling.spread[used])(features[:, used])
+        logarithm = _terms(scaled) @ self.coefficients[np.concatenate([[True], used, used])]
+        return np.exp(np.clip(logarithm, self.low, self.high))
 
 
 def _terms(scaled: Array) -> Array:
     scaled = np.clip(scaled, -6, 6)
-    return np.concatenate([np.ones_like(scaled[:, :1]), scaled, np.log(np.abs(scaled) + 0.3)], axis=1)
+    return np.concatenate(
+        [np.ones((len(scaled), 1), scaled.dtype), scaled, np.log(np.abs(scaled) + 0.3)], axis=1
+    )
 
 
 def _gamma_regression(terms: Array, size: Array) -> Array:

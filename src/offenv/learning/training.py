@@ -1,26 +1,21 @@
 """The one compiled training loop. Its shapes do not depend on the number of rows, so it compiles rarely."""
 
 from collections.abc import Callable
-from functools import partial
+from itertools import chain
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-import optax
 
 from offenv.core.arrays import Array
 from offenv.core.progress import stage
-from offenv.learning.network import Networks, forward
+from offenv.learning.network import Networks
 
-Loss = Callable[[jax.Array, jax.Array], jax.Array]
+Loss = Callable[[Any, Any], Any]
 
 _BATCH = 256
 _STEPS_A_ROUND = 50
 _VALIDATION_ROWS = 4096
 _LEARNING_RATE = 5e-3
-_WEIGHT_DECAY = 1e-2
-_ADAM = optax.scale_by_adam(b2=0.99)
 
 
 def train(
@@ -44,12 +39,12 @@ def train(
     runs of `window` consecutive rows. `outputs` is needed when the targets carry more than what is to be
     predicted. Rows marked `unseen`, `(members, rows)`, are not used even to decide when to stop.
     """
+    from offenv.learning.descent import Descent  # JAX takes a second to load, and not every job needs it
+
     inputs, targets = inputs.astype(np.float32, copy=False), targets.astype(np.float32, copy=False)
     start = Networks.initial(
         len(weights), (inputs.shape[1], hidden, hidden, outputs or targets.shape[1]), rng
     )
-    parameters = (start.weights, start.biases)
-    moments = _ADAM.init(parameters)
     weights = (weights / np.maximum(weights.mean(axis=1, keepdims=True), 1e-30)).astype(np.float32)
 
     def runs_from(firsts: Array) -> Array:
@@ -61,9 +56,9 @@ def train(
     if unseen is not None:
         held_out *= ~unseen[:, checked]
     unvalidated = held_out.sum(axis=1) == 0
-    validation = jax.device_put((inputs[checked], targets[checked], held_out))
-    best = jax.tree.map(np.array, parameters)
-    best_loss = np.array(_member_losses(parameters, validation, loss))
+    descent = Descent(loss, (start.weights, start.biases), (inputs[checked], targets[checked], held_out))
+    best = Networks(tuple(map(np.array, start.weights)), tuple(map(np.array, start.biases)))
+    best_loss = descent.validation_losses()
 
     rounds = -(-steps // _STEPS_A_ROUND)
     last_gain = 0
@@ -72,33 +67,15 @@ def train(
             rows = runs_from(rng.integers(len(inputs), size=(_STEPS_A_ROUND, _BATCH // window)))
             batches = inputs[rows], targets[rows], weights[:, rows].swapaxes(0, 1)
             rate = _LEARNING_RATE * (0.505 + 0.495 * np.cos(np.pi * index / rounds))
-            parameters, moments = _run_round(parameters, moments, batches, np.float32(rate), loss)
-            losses = np.array(_member_losses(parameters, validation, loss))
+            descent.run(batches, rate)
+            losses = descent.validation_losses()
             improved = (losses < best_loss) | unvalidated
             best_loss[improved] = losses[improved]
-            for kept, current in zip(jax.tree.leaves(best), jax.tree.leaves(parameters), strict=True):
+            for kept, current in zip(best.weights + best.biases, chain(*descent.parameters), strict=True):
                 kept[improved] = np.asarray(current)[improved]
             advance(1)
             if improved.any():
                 last_gain = index
             elif index - last_gain > max(4, last_gain):
                 break
-    return Networks(*best)
-
-
-@partial(jax.jit, static_argnames="loss")
-def _member_losses(parameters: Any, batch: Any, loss: Loss) -> jax.Array:
-    (weights, biases), (inputs, targets, importance) = parameters, batch
-    return jnp.mean(importance * loss(forward(weights, biases, inputs, jnp.tanh), targets), axis=1)
-
-
-@partial(jax.jit, static_argnames="loss")
-def _run_round(parameters: Any, moments: Any, batches: Any, rate: Any, loss: Loss) -> tuple[Any, Any]:
-    def step(carry: tuple[Any, Any], batch: Any) -> tuple[tuple[Any, Any], None]:
-        parameters, moments = carry
-        gradient = jax.grad(lambda p: _member_losses(p, batch, loss).sum())(parameters)
-        direction, moments = _ADAM.update(gradient, moments)
-        parameters = jax.tree.map(lambda p, d: p - rate * (d + _WEIGHT_DECAY * p), parameters, direction)
-        return (parameters, moments), None
-
-    return jax.lax.scan(step, (parameters, moments), batches)[0]
+    return best

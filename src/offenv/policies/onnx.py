@@ -40,7 +40,12 @@ class OnnxPolicy(Adapter):
                 f"{path} is not a whole ONNX model ({one_line(error)}). Export it again."
             ) from None
         self._path, self._inputs = path, {each.name: each for each in self._session.get_inputs()}
+        self._whole_path = path.resolve()
         self._outputs = {each.name: each for each in self._session.get_outputs()}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A session cannot be pickled, and a model's weights may be in files beside it."""
+        return type(self), (self._whole_path,)
 
     def bind(self, layout: Layout) -> Steps:
         seen = self._observation_inputs(layout)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 from zipfile import ZipFile, is_zipfile
@@ -18,6 +19,13 @@ class TorchPolicy(Adapter):
 
     def __init__(self, module: Any) -> None:
         self._module = module
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        torch = import_extra("torch", "torch", "A PyTorch policy")
+        if not isinstance(self._module, torch.jit.ScriptModule):
+            return type(self), (self._module,)
+        torch.jit.save(self._module, saved := BytesIO())  # TorchScript refuses to be pickled
+        return _from_script, (saved.getvalue(),)
 
     def bind(self, layout: Layout) -> Steps:
         torch = import_extra("torch", "torch", "A PyTorch policy")
@@ -41,6 +49,10 @@ class TorchPolicy(Adapter):
             return memory, action.cpu().double().numpy()
 
         return Steps(act)
+
+
+def _from_script(saved: bytes) -> TorchPolicy:
+    return TorchPolicy(import_extra("torch", "torch", "A PyTorch policy").jit.load(BytesIO(saved)))
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Run a policy in a simulator until its mean return is known well enough."""
 
+import copy
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -11,15 +12,16 @@ from offenv.core.arrays import Array
 from offenv.core.objective import Objective
 from offenv.core.progress import Advance, stage
 from offenv.core.protocols import Actor, Plant
+from offenv.rollouts.evening import Evening
 from offenv.rollouts.occupancy import Occupancy, OccupancyRecorder
-from offenv.rollouts.starts import begin, even_out_starts
+from offenv.rollouts.starts import begin
 
-_RELATIVE_ERROR = 0.003
-_BESIDE_MEMBERS = 0.25  # noise of this share of the members' spread widens the interval by 3%
+_BESIDE_THE_REST = 0.25  # noise of this share of the other errors widens the interval by 3%
 _FEWEST_EPISODES = 64
 _LARGEST_BATCH = 4096
 _MOST_EPISODES = 200_000
-_IDLE_COST = 0.3  # of carrying a finished copy through one more step of its batch
+_HURRY = 10
+IDLE_COST = 0.3  # of carrying a finished copy through one more step of its batch
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,16 +43,21 @@ def roll_out(
     rng: np.random.Generator,
     *,
     budget: float = 10e6,
+    precision: float = 0.003,
     members_of: Callable[[Any], Array] | None = None,
+    other_error: Callable[[Array], float] = lambda returns: 0.0,
     label: str = "Simulating",
 ) -> Rollouts:
     """Add batches of episodes until the standard error is small or `budget` is spent.
 
-    The budget counts `plant.step_cost`, not the clock, so that one seed gives one result. The
-    simulator's random numbers are apart from the policy's, so that policies run with one seed share them.
+    Small is `precision` of the value, or little beside what else is known to widen the interval: the
+    members' spread, and `other_error` of the returns. The budget counts `plant.step_cost`, not the clock, so
+    that one seed gives one result. The simulator's random numbers are apart from the policy's, so that
+    policies run with one seed share them.
     """
     width = int(np.prod(plant.layout.observation_space.shape or (1,)))
     recorder = OccupancyRecorder(objective.gamma, width, rng.spawn(1)[0])
+    even_out = Evening(plant, objective.starts, rng)
     batches: list[tuple[Array, ...]] = []
     done, spent = 0, 0.0
     # The first look is large enough that a rare failure is not mistaken for no spread at all.
@@ -69,17 +76,23 @@ def roll_out(
                 batches.append((first, episodes.returns, episodes.terminated, members))
                 done, n = done + n, next(sizes)
             first, returns, terminated, members = map(np.concatenate, zip(*batches, strict=True))
-            evened, extra_variance = even_out_starts(plant, first, returns, objective.starts, rng)
+            evened, extra_variance = even_out(first, returns)
             value = float(evened.mean())
             error = float(np.sqrt(evened.var(ddof=1) / done + extra_variance))
-            enough = max(
-                _RELATIVE_ERROR * abs(value), _BESIDE_MEMBERS * member_spread(evened, members), 1e-12
-            )
+            elsewhere = max(member_spread(evened, members), other_error(returns))
+            enough = max(precision * abs(value), _BESIDE_THE_REST * elsewhere, 1e-12)
             needed = done * (error / enough) ** 2
             wanted = int(min(1.2 * needed, done * budget / spent, _MOST_EPISODES))
             if needed <= done or wanted < max(1.2 * done, done + n / 2):
                 occupancy = recorder.finish(returns)
                 return Rollouts(value, error, returns, evened, terminated, first, members, occupancy)
+
+
+def hurried(plant: Plant) -> Plant:
+    """The same simulator, as if it were dearer. Every budget is in step cost, so each buys fewer steps."""
+    dearer: Any = copy.copy(plant)
+    dearer.step_cost, dearer.reset_cost = plant.step_cost * _HURRY, plant.reset_cost * _HURRY
+    return dearer
 
 
 def _batch_sizes(first_look: int, largest: int) -> Iterator[int]:
@@ -137,7 +150,7 @@ class _Episodes:
                 time, alive, self._numbers, self.returns, observation, action, reward, following, terminated
             )
             self.returns[alive] += objective.gamma**time * reward[alive]
-            cost = alive.sum() * plant.step_cost + n * _IDLE_COST
+            cost = alive.sum() * plant.step_cost + n * IDLE_COST
             spent += cost
             advance(cost)
             alive = alive & ~terminated

@@ -40,6 +40,7 @@ class CheckedSimulator:
         self.max_batch = read_count(simulator, "max_batch") or DEFAULT_MAX_BATCH
         cost = read_positive(simulator, "step_cost", "the microseconds that one copy's step takes")
         self.step_cost = max(1.0, cost or _CALL_COST / self.max_batch)
+        self.reset_cost = member(simulator, "_reset_cost") or self.step_cost
         self._observation_type = np.float64 if isinstance(self.layout.observation_space, Box) else np.int64
 
     def reset(self, n: int, rng: np.random.Generator) -> tuple[Any, Array]:

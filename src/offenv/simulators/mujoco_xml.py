@@ -50,12 +50,14 @@ class MujocoSimulator:
             self._model = model = mujoco.MjModel.from_xml_path(fspath(xml))
         except ValueError as error:
             raise InputError(f"MuJoCo cannot load {xml}: {one_line(error)}. Check the file.") from None
+        from offenv.simulators import physics
+
         self._data, self._substeps = mujoco.MjData(model), int(substeps)
+        self._physics = physics.Physics(model, self._substeps)
         self._reward, self._terminated, self._reset, self._control = reward, terminated, reset, control
         self._observe, self._sync = observe or _coordinates, sync
         self._derived = observe is not None  # it may read what only a forward pass brings up to date
-        self._kind = mujoco.mjtState.mjSTATE_INTEGRATION
-        self._unstable = [int(getattr(mujoco.mjtWarning, f"mjWARN_BAD{n}")) for n in ("QPOS", "QVEL", "QACC")]
+        self._kind, self._unstable = physics.WHOLE, physics.UNSTABLE
         self._size = mujoco.mj_stateSize(model, self._kind)
 
         self.dt = model.opt.timestep * substeps
@@ -84,18 +86,28 @@ class MujocoSimulator:
         return self._each(n, None, begin)
 
     def step(self, state: tuple[Array, Array], action: Array, rng: np.random.Generator) -> tuple[Any, ...]:
+        following, observation = (self._threaded if self._control is None else self._controlled)(
+            state[0], action
+        )
+        return (following, observation), observation, *self.score(state[1], action, observation)
+
+    def _threaded(self, states: Array, action: Array) -> tuple[Array, Array]:
+        following, unstable = self._physics.advance(states, action)
+        observation = following[:, 1 : self._physics.qvel.stop].copy()
+        if self._derived:
+            observation = self._each(len(action), following, lambda row: None)[1]
+        observation[unstable] = np.nan
+        return following, observation
+
+    def _controlled(self, states: Array, action: Array) -> tuple[Array, Array]:
         def advance(row: int) -> None:
-            if self._control is None:
-                self._data.ctrl[:] = action[row]
-                self._mujoco.mj_step(self._model, self._data, self._substeps)
-                return
+            assert self._control is not None
             for _ in range(self._substeps):
                 self._mujoco.mj_forward(self._model, self._data)  # or it would read another copy's forces
                 self._control(self._data, action[row])
                 self._mujoco.mj_step(self._model, self._data)
 
-        following, observation = self._each(len(action), state[0], advance)
-        return following, observation, *self.score(state[1], action, observation)
+        return self._each(len(action), states, advance)[0]
 
     def score(self, obs: Array, action: Array, next_obs: Array) -> tuple[Array, Array]:
         ended = self._terminated(obs, action, next_obs) if self._terminated else np.zeros(len(obs), bool)

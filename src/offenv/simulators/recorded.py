@@ -48,7 +48,7 @@ class AbsentPlant:
     """An infinite step cost tells estimators to do without further rollouts."""
 
     can_sync = can_score = unlimited = False
-    max_batch, step_cost = 4096, math.inf
+    max_batch, step_cost, reset_cost = 4096, math.inf, math.inf
 
     def __init__(self, source: RecordedSimulator, rollouts: list[Logs], logs: Logs) -> None:
         episodes = [episode for each in (*rollouts, logs) for episode in each]

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 import numpy as np
 from scipy.special import stdtrit
-from scipy.stats import rankdata
 
 from offenv.core.arrays import Array
 from offenv.core.backtest import Backtest, Real, Scores
@@ -66,6 +65,8 @@ def score(estimates: dict[str, Estimate], returns: Mapping[str, Array], confiden
 
 
 def _scores(predicted: Array, truth: Array, reach: Array) -> Scores:
+    from scipy.stats import rankdata  # it takes most of a second to load
+
     errors, ranked = np.abs(predicted - truth), len(truth) > 2 and np.ptp(predicted) and np.ptp(truth)
     return Scores(
         float(errors.mean()),

@@ -1,6 +1,5 @@
 """What a report draws, as plain JSON, so that a saved result is enough to draw it."""
 
-import hashlib
 import platform
 from importlib.metadata import version
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box
 
-from offenv.core.arrays import Array
+from offenv.core.arrays import Array, digest
 from offenv.core.errors import InputError
 from offenv.core.seeds import stream
 from offenv.trust.judge import Case
@@ -107,14 +106,7 @@ def _hashes(case: Case) -> dict[str, str]:
         logs.next_observation,
         logs.lengths,
     ]
-    return {"logs": _digest(logged), "simulator": _digest(simulated), "policy": _digest(chosen)}
-
-
-def _digest(arrays: list[Array]) -> str:
-    digest = hashlib.sha256()
-    for array in arrays:
-        digest.update(np.ascontiguousarray(array).data)
-    return digest.hexdigest()[:16]
+    return {"logs": digest(logged), "simulator": digest(simulated), "policy": digest(chosen)}
 
 
 def _short(values: Array) -> list[float]:

@@ -25,6 +25,7 @@ _OWN_OVERLAP = 0.95  # about what a logged controller's next episodes would have
 _ENOUGH_EPISODES, _FEWEST_EPISODES = 5, 2
 _FEWEST_STEPS = 30
 _WIDE = 0.5  # a half-width, as a share of the size of a return
+_QUICK = Doubt("This is a quick look, with fewer rollouts and checks. Run it in full before you rely on it.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +62,7 @@ def judge(case: Case, confidence: float) -> Estimate:
     problem, finding = case.problem, case.finding
     own, whole = own_episodes(problem.logs, problem.objective, case.name)
     answer = _with_own_episodes(case, _from_the_model(case, confidence), own, whole, confidence)
-    remarks = [*case.mistakes, *answer.remarks]
+    remarks = [*case.mistakes, *answer.remarks, *[_QUICK] * problem.quick]
     doubts = sorted((each for each in remarks if isinstance(each, Doubt)), key=lambda each: not each.fatal)
     verdict: Verdict = "supported" if not doubts else "unsupported" if doubts[0].fatal else "weak"
     low, high = np.clip(
@@ -82,6 +83,8 @@ def judge(case: Case, confidence: float) -> Estimate:
         horizon=problem.objective.horizon,
         seed=problem.seed,
         name=case.name,
+        quick=problem.quick,
+        device=_device(case),
         own_returns=tuple(own.tolist()) if whole.all() else (),
         log_next=regions_to_log(problem, finding.occupancy, case.overlap) if finding.uses_logs else (),
         **(outcomes(finding.rollouts) if finding.rollouts is not None and answer.modelled else {}),
@@ -141,6 +144,14 @@ def _with_own_episodes(case: Case, model: _Answer, own: Array, whole: Array, con
         return _Answer(both.value, both.half_width, [said, *remarks], modelled=False)
     said = f"{held}. They have {both.weight:.0%} of the weight, and the model's {model.value:.4g} the rest."
     return _Answer(both.value, both.half_width, [said, *remarks], modelled=both.weight <= 0.9)
+
+
+def _device(case: Case) -> str:
+    if case.method == "simulator" or (case.method == "grounded" and case.problem.quick):
+        return "cpu"  # and JAX is left unloaded
+    from offenv.learning.compiled import device_name
+
+    return device_name()
 
 
 def _logged_value(problem: Problem) -> float:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from gymnasium.spaces import Discrete
-from scipy.spatial.distance import cdist
 
 from offenv.core.arrays import Array
 from offenv.core.layout import Layout
@@ -12,7 +11,7 @@ from offenv.core.transitions import Transitions
 from offenv.learning.scaling import Scaling
 from offenv.rollouts.occupancy import Occupancy
 
-_QUERIES, _REFERENCES, _PIECE = 1500, 12_000, 250
+_QUERIES, _REFERENCES, _PIECE = 1500, 12_000, 16
 _NEAR = 0.3  # in standard deviations of the logs; always counts as near, however dense they are
 
 
@@ -55,13 +54,16 @@ def overlap(layout: Layout, logs: Transitions, occupancy: Occupancy, rng: np.ran
     references = rng.permutation(len(logs))[:_REFERENCES]
     run = logs.episode if logs.episodes > 1 else logged * 10 // len(logs)
     run = np.append(run, np.full(len(drawn), -1))
+    others, other_kinds, other_runs = points[references].T.copy(), kind[references], run[references]
+    half_norms = np.sum(others**2, axis=0) / 2
 
     def distances(rows: Array) -> Array:
         pieces = []
         for piece in np.array_split(rows, -(-len(rows) // _PIECE)):
-            barred = (kind[piece, None] != kind[references]) | (run[piece, None] == run[references])
-            pieces.append(np.where(barred, np.inf, cdist(points[piece], points[references])).min(axis=1))
-        return np.concatenate(pieces)
+            halved = half_norms - points[piece] @ others
+            halved[(kind[piece, None] != other_kinds) | (run[piece, None] == other_runs)] = np.inf
+            pieces.append(2 * halved.min(axis=1) + np.sum(points[piece] ** 2, axis=1))
+        return np.sqrt(np.maximum(np.concatenate(pieces), 0))
 
     usual = distances(references[:_QUERIES])
     usual = usual[np.isfinite(usual)]

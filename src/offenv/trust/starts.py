@@ -4,8 +4,8 @@ import math
 from dataclasses import replace
 
 import numpy as np
-from scipy.stats import ks_2samp
 
+from offenv.core.arrays import Array
 from offenv.core.protocols import Actor
 from offenv.core.seeds import stream
 from offenv.core.words import listed
@@ -15,6 +15,7 @@ from offenv.rollouts.run import Rollouts, roll_out
 
 _BY_LUCK = 1e-3  # over all columns
 _VISIBLE, _LARGE = 0.1, 0.5  # in standard deviations of the logs
+_ORDINARY = 0.9  # a scaled distance between two samples that luck exceeds a third of the time
 _BUDGET = 1e6
 
 
@@ -34,7 +35,7 @@ def check_starts(
     columns = [
         column
         for column in np.argsort(-shift)[:8]
-        if shift[column] > _VISIBLE and _chance(real[:, column], own[:, column]) < _BY_LUCK / len(shift)
+        if shift[column] > _VISIBLE and _differ(real[:, column], own[:, column], _BY_LUCK / len(shift))
     ]
     if not columns:
         return None
@@ -61,5 +62,13 @@ def check_starts(
     )
 
 
-def _chance(real: np.ndarray, simulated: np.ndarray) -> float:
-    return float(np.asarray(ks_2samp(real, simulated, method="asymp" if len(real) > 50 else "auto"))[1])
+def _differ(real: Array, simulated: Array, chance: float) -> bool:
+    """By the Kolmogorov-Smirnov test."""
+    real, simulated, both = np.sort(real), np.sort(simulated), np.concatenate([real, simulated])
+    below = [np.searchsorted(each, both, "right") / len(each) for each in (real, simulated)]
+    if np.abs(below[0] - below[1]).max() < _ORDINARY * math.sqrt(1 / len(real) + 1 / len(simulated)):
+        return False
+    from scipy.stats import ks_2samp  # it takes most of a second to load
+
+    found = ks_2samp(real, simulated, method="asymp" if len(real) > 50 else "auto")
+    return bool(np.asarray(found)[1] < chance)

@@ -1,10 +1,11 @@
 """`offenv bench` for the paper's tasks."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from offenv.bench.cells import FORMAT_VERSION, Measured, Store, make_folder, options_of
+from offenv.bench.cells import FORMAT_VERSION, Measured, options_of
 from offenv.bench.paper import figures, tables
 from offenv.bench.paper.measuring import measure_cells
 from offenv.bench.paper.plan import (
@@ -17,6 +18,7 @@ from offenv.bench.paper.plan import (
     sweep_cells,
     table_cells,
 )
+from offenv.bench.store import Store, make_folder
 from offenv.bench.summary import Outcome
 from offenv.simulators.open import open_simulator
 
@@ -28,6 +30,7 @@ def run_paper(
     seeds: int | None,
     results: Path | None,
     pictures: Path | None,
+    client: Any,
 ) -> Outcome:
     tasks, sizes = FIVE if name == "all" else (name,), (episodes,) if episodes else (STANDARD, FEW)
     for task in tasks:  # a wrong name or a missing extra should not wait for hours to be found
@@ -40,7 +43,7 @@ def run_paper(
         figures.insist_on_matplotlib()
         make_folder(pictures)
 
-    store, table = Store(results), []
+    store, table = Store(results, client), []
     swept: dict[str, dict[str, list[Measured]]] = {}
     for task in tasks:
         cells = table_cells(task, methods or METHODS, sizes, seeds)

@@ -11,8 +11,9 @@ from offenv.estimators.beta_dice.features import clocks
 from offenv.estimators.flow.bases import network_inputs
 from offenv.estimators.flow.design import Design
 from offenv.estimators.flow.steps import Points, Steps
+from offenv.learning.compiled import forward
 from offenv.learning.game import STEPS_A_ROUND
-from offenv.learning.network import Networks, forward
+from offenv.learning.network import Networks
 
 RESTARTS = 2
 _HIDDEN = 64
@@ -79,5 +80,5 @@ class Batches:
 
 def outputs(network: tuple[Any, Any], *inputs: Any) -> list[jax.Array]:
     """`(restarts, rows)` for each group of inputs, from one pass."""
-    joined = forward(*network, jnp.concatenate(inputs), jnp.tanh)[..., 0]
+    joined = forward(*network, jnp.concatenate(inputs))[..., 0]
     return jnp.split(joined, np.cumsum([len(group) for group in inputs[:-1]]).tolist(), axis=1)

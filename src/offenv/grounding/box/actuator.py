@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from gymnasium.spaces import Box
-from scipy.signal import lfilter
+from scipy.linalg import solve_banded
 
 from offenv.core.arrays import Array
 from offenv.core.layout import Space, clip_to
@@ -28,18 +28,24 @@ class Actuator:
         """What `Drive` would have applied at each logged step."""
         if self.direct:
             return logs.action
-        applied = np.empty_like(logs.action)
+        before = self.initial(logs.action[logs.first_rows], space)
+
+        def earlier(steps: int) -> Array:
+            commands, too_early = np.roll(logs.action, steps, axis=0), logs.time < steps
+            commands[too_early] = before[logs.episode[too_early]]
+            return commands
+
         whole, fraction = int(self.delay), self.delay % 1
-        for first, length in zip(logs.first_rows, logs.lengths, strict=True):
-            commands = logs.action[first : first + length]
-            before = self.initial(commands[:1], space)
-            padded = np.concatenate([before.repeat(whole + 1, axis=0), commands])
-            output = padded[1 : length + 1]
-            if isinstance(space, Box):
-                blended = (1 - fraction) * output + fraction * padded[:length]
-                output = self.gain * lfilter([1 - self.lag], [1, -self.lag], blended, 0, self.lag * before)[0]
-            applied[first : first + length] = output
-        return self.limited(applied, space)
+        if not isinstance(space, Box):
+            return earlier(whole)
+        output = (1 - fraction) * earlier(whole) + fraction * earlier(whole + 1)
+        if self.lag:
+            # Each output less `lag` of the one before it is known, which is a banded system.
+            output *= 1 - self.lag
+            output[logs.first_rows] += self.lag * before
+            bands = np.stack([np.ones(len(logs)), -self.lag * (np.roll(logs.time, -1) > 0)])
+            output = solve_banded((1, 0), bands, output)
+        return self.limited(self.gain * output, space)
 
     def limited(self, applied: Array, space: Space) -> Array:
         return applied if self.overdrives else clip_to(space, applied)

@@ -29,9 +29,13 @@ _SETTLING = 10  # steps
 _SLIGHT = 0.1  # the share of the unexplained variance below which a simulator's own noise can be ignored
 
 
-def fit_box(plant: Plant, logs: Transitions, rng: np.random.Generator) -> tuple[BoxModel, HeldOutTwins]:
+def fit_box(
+    plant: Plant, logs: Transitions, rng: np.random.Generator, *, networks: bool = True
+) -> tuple[BoxModel, HeldOutTwins]:
     fit = _Fit(plant, logs, rng)
-    dynamics, predicted = fit_residual(fit.inputs, fit.error, fit.rows, rng, "Learning the dynamics")
+    dynamics, predicted = fit_residual(
+        fit.inputs, fit.error, fit.rows, rng, "Learning the dynamics", networks
+    )
     left = fit.error - predicted
     left[
         :, np.mean(left**2, axis=0) <= EXPLAINED * np.mean(fit.error**2, axis=0) + fit.survey.negligible**2
@@ -61,7 +65,7 @@ def fit_box(plant: Plant, logs: Transitions, rng: np.random.Generator) -> tuple[
     )
     if not plant.can_score:
         model = replace(model, ending=fit.ending())
-        reward, predicted_reward = fit.reward(model)
+        reward, predicted_reward = fit.reward(model, networks)
         model = replace(model, reward=reward)
         return model, fit.held_out_twins(model, left, predicted_reward)
     return model, fit.held_out_twins(model, left, None)
@@ -158,7 +162,7 @@ class _Fit:
         evidence = Endings(reached, terminated, where, self._twins, flags, imminent, steps_left)
         return fit_ending(evidence, simulated, self.rows.split, self._rng)
 
-    def reward(self, model: BoxModel) -> tuple[Residual | None, Array]:
+    def reward(self, model: BoxModel, networks: bool) -> tuple[Residual | None, Array]:
         """The reward's residual, and the reward that it predicts for each logged step."""
         logs, kept, twins = self._logs, self.survey.rows, self.survey.twins
         simulated = twins.reward[:, kept].mean(axis=0)
@@ -188,7 +192,9 @@ class _Fit:
             inputs = Inputs(inputs.present[used], 0 * inputs.past[used], inputs.shapes[used])
             split = replace(rows.split, unit=rows.split.unit[used])
             rows = Rows(0 * rows.position[used], rows.place[used], split)
-        residual, predicted = fit_residual(inputs, error[used, None], rows, self._rng, "Learning the reward")
+        residual, predicted = fit_residual(
+            inputs, error[used, None], rows, self._rng, "Learning the reward", networks
+        )
         reward = logs.reward[kept]
         reward[used] = simulated[used] + predicted[:, 0]
         return residual, reward

@@ -123,9 +123,9 @@ class BoxPlant(CorrectedPlant):
         measured, settled = twin, twin.copy()
         live = np.flatnonzero(active & ~lost)
         if len(live):
-            measured = twin.copy()
+            measured, rows = twin.copy(), slice(None) if len(live) == len(twin) else live
             columns = (action, applied, twin, step, past, activity, towards_mean, reward, terminated)
-            outcome = self._correct(state, live, _Twin(*(column[live] for column in columns)), rng)
+            outcome = self._correct(state, live, _Twin(*(column[rows] for column in columns)), rng)
             measured[live], settled[live], reward[live], terminated[live] = outcome
         state.measured, state.settled, state.unsynced = measured, settled, model.moves
         return Step(state, measured.copy(), reward, terminated | lost)

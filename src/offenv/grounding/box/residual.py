@@ -1,6 +1,8 @@
 """An ensemble for real minus simulated: a sparse linear term, then a network for what that leaves."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,6 +24,22 @@ class NetworkTerm:
         return self.networks.predict(member, inputs) * self.output_scale
 
 
+class _Used(NamedTuple):
+    """The features that some member reads. A sparse term reads few."""
+
+    which: Array
+    coefficients: Array
+    mean: Array
+    spread: Array
+    low: Array
+    high: Array
+
+    def of(self, inputs: Inputs) -> list[Array]:
+        parts = inputs.present, inputs.past, inputs.shapes
+        masks = np.split(self.which, np.cumsum([part.shape[1] for part in parts[:-1]]))
+        return [part if mask.all() else part[:, mask] for part, mask in zip(parts, masks, strict=True)]
+
+
 @dataclass(frozen=True, eq=False)
 class Residual:
     scaling: Scaling
@@ -31,19 +49,31 @@ class Residual:
     network: NetworkTerm | None
     limit: Array  # (outputs,)
 
+    @cached_property
+    def _used(self) -> "_Used":
+        used = self.coefficients[:, :-1].any(axis=(0, 2))
+        used[: len(self.network.input_scale) if self.network else 0] = True
+        by_feature = (self.scaling.mean, self.scaling.spread, self.low, self.high)
+        return _Used(
+            used, self.coefficients[:, :-1][:, used], *(each[used].astype(np.float32) for each in by_feature)
+        )
+
     def features(self, inputs: Inputs) -> Array:
         return np.clip(self.scaling(inputs.joined()), self.low, self.high)
 
     def predict(self, inputs: Inputs, members: Array, support: Support, place: Array) -> Array:
         """Each row's correction by its own member, faded to nothing away from the logs."""
-        features = self.features(inputs)
-        linear, local = (np.zeros((len(features), len(self.limit))) for _ in range(2))
-        for member in np.unique(members):
+        linear, local = (np.zeros((len(members), len(self.limit))) for _ in range(2))
+        used, parts = self._used, self._used.of(inputs)
+        for member in np.unique(members):  # in place and a member at a time, which stays in the cache
             rows = np.flatnonzero(members == member)
-            own, coefficients = features[rows], self.coefficients[member]
-            linear[rows] = own @ coefficients[:-1] + coefficients[-1]
+            features = np.concatenate([part[rows] for part in parts], axis=1, dtype=np.float32)
+            features -= used.mean
+            features /= used.spread
+            np.minimum(np.maximum(features, used.low, out=features), used.high, out=features)
+            linear[rows] = features @ used.coefficients[member] + self.coefficients[member, -1]
             if self.network is not None:
-                local[rows] = self.network.predict(member, own)
+                local[rows] = self.network.predict(member, features)
         if self.network is not None:
             linear += local * support.closely(place)[:, None]
         return np.clip(linear, -self.limit, self.limit) * support.broadly(place)[:, None]

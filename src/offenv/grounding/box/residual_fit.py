@@ -1,11 +1,13 @@
 """Fit a `Residual`, taking only as much of it as held-out rows approve."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from offenv.core.arrays import Array
+from offenv.core.cores import usable_cores
 from offenv.grounding.box.features import Inputs
 from offenv.grounding.box.residual import NetworkTerm, Residual
 from offenv.learning import losses
@@ -20,6 +22,7 @@ _LONGEST_FILTER = 8
 _HANDICAP = 8.0  # in chi-squared: the present is the likelier cause than the past or a bend
 _PAST_SCALE = 0.3  # the same preference, for the network
 _FEWEST_ROWS_FOR_A_NETWORK = 150
+_SPARE_BYTES = 500_000_000  # each column that is being fitted holds a filtered copy of the features
 EXPLAINED = 1e-4  # an error whose variance has been cut to this share is not worth pursuing
 
 
@@ -33,7 +36,7 @@ class Rows:
 
 
 def fit_residual(
-    inputs: Inputs, targets: Array, rows: Rows, rng: np.random.Generator, label: str
+    inputs: Inputs, targets: Array, rows: Rows, rng: np.random.Generator, label: str, networks: bool
 ) -> tuple[Residual | None, Array]:
     """The residual, or None if none is warranted, and its prediction of each row from other units."""
     if not targets.any():
@@ -46,15 +49,18 @@ def fit_residual(
 
     fitted, held_out = np.zeros_like(targets), np.zeros_like(targets)
     own_member = rows.split.member_fold[rows.split.unit]
-    for column in np.flatnonzero(targets.any(axis=0)):
-        fit, held_out[:, column] = _fit_linear(features, targets[:, column], handicap, rows)
+    columns = np.flatnonzero(targets.any(axis=0))
+    with ThreadPoolExecutor(int(np.clip(_SPARE_BYTES // features.nbytes, 1, usable_cores()))) as threads:
+        linear = list(threads.map(lambda c: _fit_linear(features, targets[:, c], handicap, rows), columns))
+    for column, (fit, predicted) in zip(columns, linear, strict=True):
+        held_out[:, column] = predicted
         residual.coefficients[:, :, column] = fit.members
         fitted[:, column] = features @ fit.members.mean(axis=0).astype(np.float32)
 
     left = targets - fitted
     left[:, np.mean(left**2, axis=0) <= EXPLAINED * np.mean(targets**2, axis=0)] = 0
     input_scale = np.where(np.arange(seen) < present, 1, _PAST_SCALE).astype(np.float32)
-    network = _fit_network(features, input_scale, left, rows, rng, label)
+    network = _fit_network(features, input_scale, left, rows, rng, label) if networks else None
     if network is not None:
         for member in range(MEMBERS):
             held_out[own_member == member] += network.predict(member, features[own_member == member])

@@ -31,6 +31,10 @@ SET_OBSERVATION_ADVICE = (
 )
 
 
+def seeds_for(n: int, rng: np.random.Generator) -> Array:
+    return rng.integers(2**31, size=n)
+
+
 class _Copy:
     """One live environment, and the way to set its observation."""
 
@@ -69,19 +73,28 @@ class EnvironmentBatch:
     def __init__(self, make: Callable[[], gymnasium.Env], survey: Survey) -> None:
         self._make, self._survey = make, survey
         self._pool: list[_Copy] = []
-        self.max_batch = _MAX_BATCH
-        vars(self).update(survey.members)
         self._actions = survey.members["action_space"]
         self._is_box = isinstance(survey.members["observation_space"], Box)
         self._width = math.prod(survey.members["observation_space"].shape)
         family_cost = survey.family.step_cost if survey.family else _UNKNOWN_STEP_COST
-        self.step_cost = survey.members.get(
-            "step_cost", family_cost + _CUSTOMISED_STEP_COST * survey.customised
-        )
-        self._unlimited = survey.family is not None and survey.family.lift_limits is not None
-        self.sync = self._sync if survey.can_sync else None
+        self.declared = {
+            "max_batch": _MAX_BATCH,
+            "step_cost": family_cost + _CUSTOMISED_STEP_COST * survey.customised,
+            "_unlimited": survey.family is not None and survey.family.lift_limits is not None,
+            **survey.members,
+        }
+        vars(self).update(self.declared)
+        self.sync = self.set_observations if survey.can_sync else None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process makes environments of its own."""
+        return type(self), (self._make, self._survey)
 
     def reset(self, n: int, rng: np.random.Generator) -> tuple[_Lease, Array]:
+        return self.reset_with(seeds_for(n, rng))
+
+    def reset_with(self, seeds: Array) -> tuple[_Lease, Array]:
+        n = len(seeds)
         copies = [self._pool.pop() if self._pool else _Copy(self._make(), self._survey) for _ in range(n)]
         lease = _Lease(copies, self._pool, self._width)
         if len({id(copy.base) for copy in copies}) < n:
@@ -90,7 +103,7 @@ class EnvironmentBatch:
                 "call, as lambda: gymnasium.make(...) does. If only one can exist, give it max_batch = 1."
             )
         with users_code("The environment's reset", API_ADVICE):
-            for row, seed in enumerate(rng.integers(2**31, size=n).tolist()):
+            for row, seed in enumerate(seeds.tolist()):
                 lease.observation[row], _ = copies[row].env.reset(seed=seed)
         return lease, lease.observation
 
@@ -98,6 +111,9 @@ class EnvironmentBatch:
         self, lease: _Lease, action: Array, rng: np.random.Generator, active: Array
     ) -> tuple[_Lease, Array, Array, Array]:
         """Each environment draws from the generator that its reset seeded, so `rng` is not needed."""
+        return lease, *self.step_active(lease, action, active)
+
+    def step_active(self, lease: _Lease, action: Array, active: Array) -> tuple[Array, Array, Array]:
         observation, actions = lease.observation, as_sample(self._actions, action)
         reward, terminated = np.zeros((len(active), 1)), np.zeros((len(active), 1), dtype=bool)
         ended = lease.ended.tolist()
@@ -116,9 +132,9 @@ class EnvironmentBatch:
                 if copy.read is not None and not same_observation(observation[row], copy.read()):
                     lease.altered = True
         lease.ended |= terminated[:, 0]
-        return lease, observation, reward[:, 0], terminated[:, 0]
+        return observation, reward[:, 0], terminated[:, 0]
 
-    def _sync(self, lease: _Lease, observation: Array) -> _Lease:
+    def set_observations(self, lease: _Lease, observation: Array) -> _Lease:
         if lease.altered:
             raise InputError(
                 "A wrapper or subclass changes the environment's observation in some states, so it cannot be "

@@ -6,17 +6,23 @@ from dataclasses import replace
 import gymnasium
 import numpy as np
 
-from offenv.core.errors import warn
+from offenv.core.errors import InputError, warn
 from offenv.simulators.checked import CheckedSimulator
 from offenv.simulators.gym.batch import SET_OBSERVATION_ADVICE, EnvironmentBatch
+from offenv.simulators.gym.spread import SpreadEnvironments
+from offenv.simulators.gym.stock.open import open_stock
 from offenv.simulators.gym.survey import survey
 from offenv.simulators.sync_check.check import SyncError, check_sync
+from offenv.simulators.trace import trace
 
 
 def open_environments(first: gymnasium.Env, make: Callable[[], gymnasium.Env]) -> CheckedSimulator:
     """`first` came from `make`."""
     found = survey(first)
-    plant = CheckedSimulator(EnvironmentBatch(make, found), takes_active=True)
+    if (stock := open_stock(first, make, found)) is not None:
+        return CheckedSimulator(stock, takes_active=True)
+    batch = EnvironmentBatch(make, found)
+    plant = CheckedSimulator(batch, takes_active=True)
     plant.reset(min(2, plant.max_batch), np.random.default_rng(0))  # shows now whether it makes new ones
     if found.changed_by is not None:
         if found.setter is not None or found.family is not None:
@@ -28,10 +34,22 @@ def open_environments(first: gymnasium.Env, make: Callable[[], gymnasium.Env]) -
             if found.setter is not None:
                 raise
             _warn_unsynced(error.finding)
-            return CheckedSimulator(
-                EnvironmentBatch(make, replace(found, changed_by=error.finding)), takes_active=True
-            )
-    return plant
+            batch = EnvironmentBatch(make, replace(found, changed_by=error.finding))
+    # An environment that limits its copies has a reason, such as a port or a licence.
+    return CheckedSimulator(batch if "max_batch" in found.members else _spread(batch), takes_active=True)
+
+
+def _spread(batch: EnvironmentBatch) -> EnvironmentBatch | SpreadEnvironments:
+    """Only environments that a seed wholly decides may move to other processes."""
+    plant = CheckedSimulator(batch, takes_active=True)
+    try:
+        once = trace(plant)
+        held = plant.reset(1, np.random.default_rng(0))  # so that the second trace is another copy's
+        again = trace(plant)
+        del held
+    except InputError:  # it need not survive random actions
+        return batch
+    return SpreadEnvironments(batch, once) if np.array_equal(once, again) else batch
 
 
 def _warn_unsynced(reason: str) -> None:

@@ -1,0 +1,85 @@
+"""offenv against d3rlpy's FQE and SCOPE-RL's DICE, on the same logs, policy and cores. Linux only."""
+
+import argparse
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import scores
+from contestants import Arena, Contestant
+from stopwatch import CHECKPOINTS
+from tasks import NAMES, task_named
+
+from offenv.bench.store import make_folder
+from offenv.bench.summary import markdown
+from offenv.core.errors import InputError
+from offenv.storage.atomic import replacing
+
+D3RLPY = Contestant("d3rlpy", "d3rlpy_fqe.py", "fqe")
+PLAIN, STOCK = (Contestant("scope-rl", "scope_rl_dice.py", variant) for variant in ("plain", "stock"))
+QUICK, DEFAULT, FQE, DICE = (
+    Contestant("offenv", "ours.py", variant) for variant in ("quick", "default", "fqe", "gradientdice")
+)
+SEEDS = (1000, 1001, 1002)
+_TRUTH_EPISODES = {"Pendulum": 200_000, "Reacher": 20_000, "HalfCheetah": 10_000}
+
+
+def truth_of(task: str, results: Path) -> dict[str, float]:
+    if not (path := results / f"{task}_truth.json").exists():
+        value, error = task_named(task).truth(_TRUTH_EPISODES[task])
+        with replacing(path) as file:
+            file.write(json.dumps({"format_version": 1, "truth": value, "truth_error": error}).encode())
+    saved = json.loads(path.read_bytes())
+    return {key: saved[key] for key in ("truth", "truth_error")}
+
+
+def rates(arena: Arena, task: str) -> list[dict[str, Any]]:
+    rows = []
+    for name, *pair in (("GradientDICE, 2x64", DICE, PLAIN), ("FQE, 2x256", FQE, D3RLPY)):
+        ours, theirs = (arena.run(each, task, SEEDS[0], rate_only=True)["steps_a_second"] for each in pair)
+        rows.append(
+            {"task": task, "steps_a_second": name, "offenv": ours, "peer": theirs, "ratio": ours / theirs}
+        )
+    return rows
+
+
+def race(arena: Arena, tasks: list[str], contestants: list[Contestant]) -> None:
+    make_folder(arena.results)
+    found, errors, ratios = {}, [], []
+    for task in tasks:
+        runs = [arena.run(each, task, seed) for each in contestants for seed in SEEDS]
+        truth = truth_of(task, arena.results)
+        found[task] = scores.curves(runs, truth["truth"])
+        errors += [
+            {"task": task, "estimate": point.name, "lowest_rmse": point.error, "seconds": point.seconds}
+            for point in scores.best_points(found[task])
+        ]
+        ratios.append({"task": task, **truth, **scores.ratios(found[task])})
+    tables = errors, ratios, [row for task in tasks for row in rates(arena, task)]
+    scores.draw(found, arena.results / "peers.png")
+    print(*map(markdown, tables), f"Drew {arena.results / 'peers.png'}", sep="\n\n")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python benchmarks/peers", description=__doc__)
+    home, cores = Path("offenv-results"), range(1, len(os.sched_getaffinity(0)) + 1)
+    parser.add_argument("--tasks", nargs="+", choices=NAMES, default=list(NAMES))
+    parser.add_argument(
+        "--seconds", type=int, choices=CHECKPOINTS, default=300, help="for each run of a peer"
+    )
+    parser.add_argument("--cores", type=int, choices=cores, default=1, help="for each contestant")
+    parser.add_argument("--results", type=Path, default=home / "peers", help="finished runs, to resume from")
+    parser.add_argument("--environments", type=Path, default=home / "environments", help="of the peers")
+    given = parser.parse_args()
+    arena = Arena(given.results.resolve(), given.environments.resolve(), given.cores, given.seconds)
+    try:
+        race(arena, given.tasks, [QUICK, DEFAULT, FQE, D3RLPY, PLAIN, STOCK])
+    except InputError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)
+
+
+if __name__ == "__main__":
+    main()

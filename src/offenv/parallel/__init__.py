@@ -1,0 +1,1 @@
+"""One `map`, in this process or on a Dask cluster."""

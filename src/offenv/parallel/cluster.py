@@ -1,0 +1,59 @@
+"""A Dask client for `--workers` or `--scheduler`."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from offenv.core.cores import VARIABLE, usable_cores
+from offenv.core.errors import InputError, import_extra, one_line
+
+_MOST_WORKERS = 256
+_CONNECTING = 10  # seconds
+
+
+@contextmanager
+def connected(workers: int | None, scheduler: str | None) -> Iterator[Any]:
+    """None if neither is asked for. A cluster that is started here is also ended here."""
+    if workers is None and scheduler is None:
+        yield None
+        return
+    if workers is not None and scheduler is not None:
+        raise InputError("--workers starts a cluster, and --scheduler joins one. Give one or the other.")
+    if workers is not None and not 1 <= workers <= _MOST_WORKERS:
+        raise InputError(f"--workers is {workers}. Give 1 to {_MOST_WORKERS}, or use --scheduler for more.")
+    dask = import_extra("distributed", "dask", "Running on a cluster")
+    with ExitStack() as stack:
+        if workers is not None:
+            client = dask.Client(stack.enter_context(local_cluster(workers)), set_as_default=False)
+        else:
+            client = _join(dask, scheduler or "")
+        stack.callback(client.close)
+        yield client
+
+
+def local_cluster(workers: int) -> Any:
+    """On loopback alone, which Dask's defaults are not. Whoever reaches its ports can run code."""
+    return import_extra("distributed", "dask", "Running on a cluster").LocalCluster(
+        n_workers=workers,
+        threads_per_worker=1,
+        processes=True,
+        host="127.0.0.1",
+        protocol="tcp://",
+        dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False},
+        memory_limit=0,  # it can spill nothing, so pausing a worker would only stall the run
+        silence_logs=logging.CRITICAL,
+        # Otherwise JAX gives the first worker most of a GPU's memory.
+        env={VARIABLE: str(max(usable_cores() // workers, 1)), "XLA_PYTHON_CLIENT_PREALLOCATE": "false"},
+    )
+
+
+def _join(dask: Any, address: str) -> Any:
+    advice = "Give the address that `dask scheduler` printed, such as tcp://host:8786."
+    if not address.strip():
+        raise InputError(f"--scheduler is empty. {advice}")
+    try:
+        return dask.Client(address.strip(), timeout=_CONNECTING, set_as_default=False)
+    except (OSError, ValueError, RuntimeError, TypeError) as error:
+        raise InputError(f"Cannot reach a Dask scheduler at {address}: {one_line(error)}. {advice}") from None

@@ -1,0 +1,83 @@
+"""Takes the luck of the start out of a mean return.
+
+Resets are far cheaper than episodes. So the part of a return that its start explains is replaced by that
+part's mean over many more starts: a control variate. It is the mean return of the nearest other starts.
+"""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from offenv.core.arrays import Array
+from offenv.core.protocols import Plant
+from offenv.rollouts.starts import begin
+
+_NEIGHBOURS = 4
+_FEWEST_EPISODES, _MOST_EPISODES = 100, 20_000
+_BUDGET, _MOST_RESETS = 1e6, 250_000  # the first is in reset cost
+_MOST_COLUMNS = 12  # beyond this, near starts say little about each other and the search is slow
+_TEACHING_EPISODES, _ROUNDS = 400, 3
+_FAINTEST = 0.05  # a direction that matters less than this, beside the first, is left out
+
+
+class Evening:
+    def __init__(self, plant: Plant, starts: Array | None, rng: np.random.Generator) -> None:
+        self._plant, self._starts, self._rng = plant, starts, rng
+        self._spare: list[Array] = []
+
+    def __call__(self, first: Array, returns: Array) -> tuple[Array, float]:
+        """Returns with the same expectation and less spread, and the variance this adds to their mean."""
+        points, n = first.reshape(len(first), -1), len(returns)
+        varying, most = np.ptp(points, axis=0) > 0, min(_MOST_RESETS, int(_BUDGET / self._plant.reset_cost))
+        usable = _FEWEST_EPISODES <= n <= min(_MOST_EPISODES, most / 2) and 0 < varying.sum() <= _MOST_COLUMNS
+        if not usable or np.ptp(returns) == 0:
+            return returns, 0.0
+        centre, scale = points[:, varying].mean(axis=0), points[:, varying].std(axis=0)
+
+        def locate(observation: Array) -> Array:
+            located = (observation.reshape(len(observation), -1)[:, varying] - centre) / scale
+            return located + self._rng.normal(0, 1e-6, located.shape)  # breaks ties between equal starts
+
+        # What counts as near is learnt from the other half, so that no return helps to explain itself.
+        located, explained, finders = locate(first), np.empty(n), []
+        for half in (0, 1):
+            metric = _metric(located[1 - half :: 2], returns[1 - half :: 2])
+            finders.append((metric, tree := KDTree(placed := located @ metric)))
+            explained[half::2] = returns[tree.query(placed[half::2], _NEIGHBOURS + 1)[1]][:, 1:].mean(axis=1)
+        if explained.std() == 0 or (correlation := np.corrcoef(explained, returns)[0, 1]) < 0.6:
+            return returns, 0.0
+
+        # Enough starts that their own luck is a quarter of what the episodes leave.
+        more = locate(self._more(int(np.clip(4 * n / max(1 - correlation**2, 1e-2), 2 * n, most))))
+        slope, typical = np.cov(explained, returns)[0, 1] / explained.var(ddof=1), np.empty(len(more))
+        for half, (metric, tree) in enumerate(finders):
+            typical[half::2] = returns[tree.query(more[half::2] @ metric, _NEIGHBOURS)[1]].mean(axis=1)
+        return returns - slope * (explained - typical.mean()), float(slope**2 * typical.var() / len(more))
+
+    def _more(self, count: int) -> Array:
+        while (missing := count - sum(map(len, self._spare))) > 0:
+            n = min(missing, self._plant.max_batch)
+            self._spare.append(begin(self._plant, n, self._starts, self._rng)[1])
+        return np.concatenate(self._spare)
+
+
+def _metric(points: Array, values: Array) -> Array:
+    """`(columns, directions)`: it stretches each direction by how steeply the values change along it.
+
+    A kernel regression gives the slopes, and is fitted again in the stretched space.
+    """
+    points, values = points[:_TEACHING_EPISODES], values[:_TEACHING_EPISODES]
+    metric = np.eye(points.shape[1])
+    for _ in range(_ROUNDS * (points.shape[1] > 1)):
+        placed = points @ metric
+        squares = np.sum((placed - placed.mean(axis=0)) ** 2, axis=1)
+        placed = (placed - placed.mean(axis=0)) / (width := 3 * np.sqrt(squares.mean()))
+        distance = np.sqrt(np.maximum((squares[:, None] + squares) / width**2 - 2 * placed @ placed.T, 0))
+        kernel = np.exp(-distance)
+        weights = np.linalg.solve(kernel + 0.01 * np.eye(len(kernel)), values - values.mean())
+        pulls = kernel * weights / np.where(distance > 1e-4, distance, np.inf)
+        slopes = (pulls @ placed - pulls.sum(axis=1, keepdims=True) * placed) @ metric.T
+        steepness, axes = np.linalg.eigh(slopes.T @ slopes)
+        if not steepness[-1] > 0:
+            break
+        metric = axes * np.sqrt(np.maximum(steepness / steepness[-1], 0))
+    return metric[:, np.linalg.norm(metric, axis=0) > _FAINTEST]

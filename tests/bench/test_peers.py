@@ -1,0 +1,47 @@
+"""The arithmetic of the race against the peers, and offenv's own lane. The peers are not installed here."""
+
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture
+def module(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks" / "peers")
+    return import_module
+
+
+def run(name, *points):
+    return {"points": [{"seconds": seconds, "values": {name: value}} for seconds, value in points]}
+
+
+def test_the_ratios_are_against_the_peers_best_checkpoint(module, tmp_path):
+    scores = module("scores")
+    runs = [
+        run("peer", (10, 20), (100, 11), (300, 15)),
+        run("peer", (10, 10), (100, 3), (300, float("nan"))),
+        *(run(scores.QUICK, point) for point in ((2, 16), (3, 4))),
+        *(run(scores.DEFAULT, point) for point in ((20, 11), (25, 9))),
+    ]
+    found = scores.curves(runs, truth=10)
+    assert scores.ratios(found) == {
+        "best_peer": "peer",
+        "reached_by": scores.DEFAULT,
+        "share_of_its_time": 0.25,
+        "default's_share_of_its_error": 0.2,
+    }
+    scores.draw({"task": found}, tmp_path / "peers.png")
+    assert (tmp_path / "peers.png").read_bytes()[:4] == b"\x89PNG"
+
+
+def test_offenv_runs_in_a_fresh_process_and_is_kept(module, tmp_path):
+    contestants = module("contestants")
+    arena, quick = (
+        contestants.Arena(tmp_path, tmp_path, 1, 10),
+        contestants.Contestant("offenv", "ours.py", "quick"),
+    )
+    found = arena.run(quick, "Pendulum", 0)
+    truth = module("tasks").task_named("Pendulum").truth(4000)[0]
+    assert found["points"][0]["values"]["offenv, quick"] == pytest.approx(truth, rel=0.05)
+    assert arena.run(quick, "Pendulum", 0) == found
