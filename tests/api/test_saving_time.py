@@ -106,13 +106,13 @@ def test_format_version_1_is_whole_after_saving_it_again(tmp_path):
 
 
 def test_the_command_line_grounds_once(tmp_path, monkeypatch):
-    episodes = [{k: getattr(e, k).tolist() for k in ("observations", "actions", "rewards")} for e in LOGS]
-    (tmp_path / "logs.json").write_text(json.dumps(episodes))
+    columns = "observations", "actions", "rewards"
+    np.savez(tmp_path / "logs.npz", **{key: [getattr(each, key) for each in LOGS] for key in columns})
     (tmp_path / "lagging.py").write_text(
         "from offenv.bench.machines import Feedback, Slider\npolicy = Feedback((4.0, 2.0))"
     )
     (tmp_path / "study.toml").write_text(
-        'horizon = 30\nsim = "lagging.py:Slider"\nlogs = "logs.json"\ngrounded = "better.npz"\nquick = true\n'
+        'horizon = 30\nsim = "lagging.py:Slider"\nlogs = "logs.npz"\ngrounded = "better.npz"\nquick = true\n'
         '[policies]\nfirm = "lagging.py:policy"'
     )
 
@@ -120,7 +120,7 @@ def test_the_command_line_grounds_once(tmp_path, monkeypatch):
         return CliRunner().invoke(app, [*words, "--study", str(tmp_path / "study.toml"), "--json"])
 
     assert "Cannot read" in run("evaluate").stderr
-    assert run("ground", "--out", str(tmp_path / "logs.json")).exit_code == 2
+    assert run("ground", "--out", str(tmp_path / "logs.npz")).exit_code == 2
     assert "lag" in " ".join(json.loads(run("ground").stdout)["corrections"])
     monkeypatch.setattr(grounded, "fit_model", pytest.fail)
     found = json.loads(run("compare").stdout)["estimates"]["firm"]

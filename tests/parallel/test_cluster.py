@@ -110,21 +110,9 @@ def test_another_offenv_on_the_workers_is_refused(client, monkeypatch):
 
 @pytest.mark.parametrize("unpicklable", ["None", "__import__('threading').Lock()"])
 def test_a_cluster_that_lives_on_sees_an_edited_file(client, tmp_path, unpicklable):
-    (tmp_path / "logs.json").write_text(
-        json.dumps(
-            [{key: getattr(e, key).tolist() for key in ("observations", "actions", "rewards")} for e in LOGS]
-        )
-    )
-    command = [
-        *OFFENV,
-        "compare",
-        "--sim",
-        "mine.py:sim",
-        "--policy",
-        "mine.py:policy",
-        "--logs",
-        "logs.json",
-    ]
+    columns = "observations", "actions", "rewards"
+    np.savez(tmp_path / "logs.npz", **{key: [getattr(each, key) for each in LOGS] for key in columns})
+    command = [*OFFENV, "compare", "--sim", "mine.py:sim", "--policy", "mine.py:policy", "--logs", "logs.npz"]
     command += ["--horizon", "20", "--method", "simulator", "--json", "--scheduler", client.scheduler.address]
     for gain in (1.0, 3.25):
         (tmp_path / "mine.py").write_text(
