@@ -39,8 +39,8 @@ class Descent:
 
 @partial(jax.jit, static_argnames="loss")
 def _member_losses(parameters: Any, batch: Any, loss: Any) -> jax.Array:
-    inputs, targets, importance = batch
-    return jnp.mean(importance * loss(forward(*parameters, inputs), targets), axis=1)
+    (weights, biases), (inputs, targets, importance) = parameters, batch
+    return jnp.mean(importance * loss(forward(weights, biases, inputs), targets), axis=1)
 
 
 @partial(jax.jit, static_argnames="loss")

@@ -10,6 +10,8 @@ from offenv.core.errors import InputError, import_extra, one_line
 
 _MOST_WORKERS = 256
 _CONNECTING = 10  # seconds
+# A terminal sends Ctrl-C to every process of the job, and it is for this one to end the others.
+_IGNORE_CTRL_C = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"
 
 
 @contextmanager
@@ -43,6 +45,7 @@ def local_cluster(workers: int) -> Any:
         dashboard_address="127.0.0.1:0",
         scheduler_kwargs={"dashboard": False},
         memory_limit=0,  # it can spill nothing, so pausing a worker would only stall the run
+        preload=[_IGNORE_CTRL_C],
         silence_logs=logging.CRITICAL,
         # Otherwise JAX gives the first worker most of a GPU's memory.
         env={VARIABLE: str(max(usable_cores() // workers, 1)), "XLA_PYTHON_CLIENT_PREALLOCATE": "false"},

@@ -43,7 +43,7 @@ class Physics:
         inputs, columns = (
             (_CTRL, self._ctrl) if plain and not self.model.nuserdata else (_INPUTS, self._inputs)
         )
-        trajectory, _ = rollout.rollout(
+        trajectory: Any = rollout.rollout(
             self.model,
             self._datas_for(len(states)),
             before[:, self._evolving],
@@ -51,7 +51,7 @@ class Physics:
             control_spec=inputs,
             nstep=self._substeps,
             initial_warmstart=before[:, self._warm_start],
-        )
+        )[0]
         after, step = before.copy(), self.model.opt.timestep
         after[:, self._evolving] = trajectory[:, -1]
         # `rollout` does not return the solver's warm start, which is the last acceleration.

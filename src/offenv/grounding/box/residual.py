@@ -51,7 +51,7 @@ class Residual:
 
     @cached_property
     def _used(self) -> "_Used":
-        used = self.coefficients[:, :-1].any(axis=(0, 2))
+        used = np.asarray(self.coefficients[:, :-1].any(axis=(0, 2)))
         used[: len(self.network.input_scale) if self.network else 0] = True
         by_feature = (self.scaling.mean, self.scaling.spread, self.low, self.high)
         return _Used(
