@@ -23,7 +23,7 @@ QUICK, DEFAULT, FQE, DICE = (
     Contestant("offenv", "ours.py", variant) for variant in ("quick", "default", "fqe", "gradientdice")
 )
 SEEDS = (1000, 1001, 1002)
-_TRUTH_EPISODES = {"Pendulum": 200_000, "Reacher": 20_000, "HalfCheetah": 10_000}
+_TRUTH_EPISODES = {"Pendulum": 200_000, "Reacher": 200_000, "HalfCheetah": 40_000}
 
 
 def truth_of(task: str, results: Path) -> dict[str, float]:

@@ -17,15 +17,14 @@ class Starts:
 
 def test_it_is_unbiased_knows_its_error_and_finds_the_direction_that_matters():
     plant, rng, errors, claimed = open_simulator(Starts()), np.random.default_rng(0), [], []
-    for _ in range(80):
+    for _ in range(200):
         first = plant.reset(200, rng)[1]
-        returns = (first[:, 0] + first[:, 1]) ** 2 + 0.3 * rng.standard_normal(
-            200
-        )  # of mean 2, variance 8.09
-        evened, extra = Evening(plant, None, rng)(first, returns)
+        # Of mean 2 and variance 8.09.
+        returns = (first[:, 0] + first[:, 1]) ** 2 + 0.3 * rng.standard_normal(200)
+        evened, spare = Evening(plant, None, rng)(first, returns)
         errors.append(evened.mean() - 2)
-        claimed.append(np.sqrt(evened.var(ddof=1) / 200 + extra))
+        claimed.append(evened.var(ddof=1) / 200 + spare.var() / len(spare))
     error = np.sqrt(np.mean(np.square(errors)))
-    assert abs(np.mean(errors)) < 3 * error / np.sqrt(80)
-    assert 0.75 < error / np.mean(claimed) < 1.3
+    assert abs(np.mean(errors)) < 3 * error / np.sqrt(200)
+    assert 0.75 < error / np.sqrt(np.mean(claimed)) < 1.3
     assert error < 0.55 * np.sqrt(8.09 / 200)

@@ -27,6 +27,17 @@ def test_independent_estimates_follow_students_t():
     assert ranking.half_widths[0][1] == pytest.approx(5 * stats.t(8).ppf(0.95))
 
 
+def test_spare_starts_that_only_one_policy_used_widen_the_difference():
+    rng = np.random.default_rng(0)
+    returns, spare, members = rng.standard_normal(4000), rng.standard_normal(16_000), np.zeros(4000, int)
+    entrants = []
+    for n in (4000, 16_000):
+        error = np.sqrt(1 / 4000 + 1 / n)
+        entrants.append(Entrant(0.0, error, 1000, error, 0.0, (returns, spare[:n]), members))
+    exact = np.sqrt(1 / 4000 - 1 / 16_000)
+    assert rank(entrants, 0.9, rng).half_widths[0][1] == pytest.approx(1.645 * exact, rel=0.05)
+
+
 def test_the_order_and_the_differences_are_the_real_ones(comparison):
     truth = {name: replace(GRID, policy=policy).truth(5000)[0] for name, policy in WALKERS.items()}
     difference = comparison.difference("high", "low")

@@ -4,6 +4,8 @@ Resets are far cheaper than episodes. So the part of a return that its start exp
 part's mean over many more starts: a control variate. It is the mean return of the nearest other starts.
 """
 
+import math
+
 import numpy as np
 from scipy.spatial import KDTree
 
@@ -21,21 +23,23 @@ _FAINTEST = 0.05  # a direction that matters less than this, beside the first, i
 
 class Evening:
     def __init__(self, plant: Plant, starts: Array | None, rng: np.random.Generator) -> None:
-        self._plant, self._starts, self._rng = plant, starts, rng
+        self._plant, self._starts = plant, starts
+        self._for_starts, self._for_ties = rng.spawn(2)
+        self._most = min(_MOST_RESETS, int(_BUDGET / plant.reset_cost))
         self._spare: list[Array] = []
 
-    def __call__(self, first: Array, returns: Array) -> tuple[Array, float]:
-        """Returns with the same expectation and less spread, and the variance this adds to their mean."""
+    def __call__(self, first: Array, returns: Array) -> tuple[Array, Array]:
+        """Returns with the same expectation and less spread, and what each spare start adds to them all."""
         points, n = first.reshape(len(first), -1), len(returns)
-        varying, most = np.ptp(points, axis=0) > 0, min(_MOST_RESETS, int(_BUDGET / self._plant.reset_cost))
+        varying, most = np.ptp(points, axis=0) > 0, self._most
         usable = _FEWEST_EPISODES <= n <= min(_MOST_EPISODES, most / 2) and 0 < varying.sum() <= _MOST_COLUMNS
         if not usable or np.ptp(returns) == 0:
-            return returns, 0.0
+            return returns, np.zeros(1)
         centre, scale = points[:, varying].mean(axis=0), points[:, varying].std(axis=0)
 
         def locate(observation: Array) -> Array:
             located = (observation.reshape(len(observation), -1)[:, varying] - centre) / scale
-            return located + self._rng.normal(0, 1e-6, located.shape)  # breaks ties between equal starts
+            return located + self._for_ties.normal(0, 1e-6, located.shape)  # between equal starts
 
         # What counts as near is learnt from the other half, so that no return helps to explain itself.
         located, explained, finders = locate(first), np.empty(n), []
@@ -44,20 +48,21 @@ class Evening:
             finders.append((metric, tree := KDTree(placed := located @ metric)))
             explained[half::2] = returns[tree.query(placed[half::2], _NEIGHBOURS + 1)[1]][:, 1:].mean(axis=1)
         if explained.std() == 0 or (correlation := np.corrcoef(explained, returns)[0, 1]) < 0.6:
-            return returns, 0.0
+            return returns, np.zeros(1)
 
         # Enough starts that their own luck is a quarter of what the episodes leave.
         more = locate(self._more(int(np.clip(4 * n / max(1 - correlation**2, 1e-2), 2 * n, most))))
         slope, typical = np.cov(explained, returns)[0, 1] / explained.var(ddof=1), np.empty(len(more))
         for half, (metric, tree) in enumerate(finders):
             typical[half::2] = returns[tree.query(more[half::2] @ metric, _NEIGHBOURS)[1]].mean(axis=1)
-        return returns - slope * (explained - typical.mean()), float(slope**2 * typical.var() / len(more))
+        return returns - slope * (explained - typical.mean()), slope * typical
 
     def _more(self, count: int) -> Array:
-        while (missing := count - sum(map(len, self._spare))) > 0:
-            n = min(missing, self._plant.max_batch)
-            self._spare.append(begin(self._plant, n, self._starts, self._rng)[1])
-        return np.concatenate(self._spare)
+        """In batches of one size, so that policies run with one seed share them."""
+        size = min(self._plant.max_batch, self._most // 16)
+        while size * len(self._spare) < count:
+            self._spare.append(begin(self._plant, size, self._starts, self._for_starts)[1])
+        return np.concatenate(self._spare)[: size * math.ceil(count / size)]
 
 
 def _metric(points: Array, values: Array) -> Array:

@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,7 @@ class Rollouts:
     first_observations: Array
     members: Array  # which ensemble member ran each episode; zeros for a plain simulator
     occupancy: Occupancy
+    spare: Array = field(default_factory=lambda: np.zeros(1))  # evening adds their mean to every return
 
 
 def roll_out(
@@ -76,16 +77,16 @@ def roll_out(
                 batches.append((first, episodes.returns, episodes.terminated, members))
                 done, n = done + n, next(sizes)
             first, returns, terminated, members = map(np.concatenate, zip(*batches, strict=True))
-            evened, extra_variance = even_out(first, returns)
+            evened, spare = even_out(first, returns)
             value = float(evened.mean())
-            error = float(np.sqrt(evened.var(ddof=1) / done + extra_variance))
+            error = float(np.sqrt(evened.var(ddof=1) / done + spare.var() / len(spare)))
             elsewhere = max(member_spread(evened, members), other_error(returns))
             enough = max(precision * abs(value), _BESIDE_THE_REST * elsewhere, 1e-12)
             needed = done * (error / enough) ** 2
             wanted = int(min(1.2 * needed, done * budget / spent, _MOST_EPISODES))
             if needed <= done or wanted < max(1.2 * done, done + n / 2):
                 occupancy = recorder.finish(returns)
-                return Rollouts(value, error, returns, evened, terminated, first, members, occupancy)
+                return Rollouts(value, error, returns, evened, terminated, first, members, occupancy, spare)
 
 
 def hurried(plant: Plant) -> Plant:

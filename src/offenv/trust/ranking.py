@@ -25,7 +25,7 @@ class Entrant:
     freedom: float
     of_rollouts: float = 0.0
     of_members: float = 0.0
-    returns: Array | None = None
+    samples: tuple[Array, ...] = ()  # the rollouts' noise is that of these means: returns, then spare starts
     members: Array | None = None
 
     @classmethod
@@ -37,7 +37,8 @@ class Entrant:
             return cls(value, error, freedom)
         noise = min(rollouts.standard_error, error)
         fitting = np.sqrt(max(min(finding.standard_error, error) ** 2 - noise**2, 0))
-        return cls(value, error, freedom, noise, fitting, rollouts.evened_returns, rollouts.members)
+        samples = rollouts.evened_returns, rollouts.spare
+        return cls(value, error, freedom, noise, fitting, samples, rollouts.members)
 
 
 def rank(entrants: Sequence[Entrant], confidence: float, rng: np.random.Generator) -> Ranking:
@@ -56,18 +57,29 @@ def rank(entrants: Sequence[Entrant], confidence: float, rng: np.random.Generato
 
 
 def _covariance(one: Entrant, other: Entrant) -> float:
-    if one.returns is None or other.returns is None or one.members is None or other.members is None:
+    if one.members is None or other.members is None:
         return 0.0
-    paired = min(len(one.returns), len(other.returns))
-    by_episode = _correlation(one.returns[:paired], other.returns[:paired])
-    by_episode *= paired / np.sqrt(len(one.returns) * len(other.returns))
+    alike = np.array(list(map(_correlation_of_means, one.samples, other.samples)))
+    by_episode = float(alike @ (_shares(one.samples) * _shares(other.samples)))
     means = [
         np.bincount(members, returns) / np.maximum(np.bincount(members), 1)
-        for members, returns in ((one.members, one.returns), (other.members, other.returns))
+        for members, returns in ((one.members, one.samples[0]), (other.members, other.samples[0]))
     ]
     by_member = _correlation(*means) if len(means[0]) == len(means[1]) > 2 else by_episode
     shared = _SHARED * by_member * one.of_members * other.of_members
     return float(by_episode * one.of_rollouts * other.of_rollouts + shared)
+
+
+def _shares(samples: tuple[Array, ...]) -> Array:
+    """The standard error of each mean, over that of their sum."""
+    errors = np.array([each.std() / np.sqrt(len(each)) for each in samples])
+    return errors / (np.linalg.norm(errors) or 1.0)
+
+
+def _correlation_of_means(one: Array, other: Array) -> float:
+    """The two share their random numbers for as long as both last."""
+    paired = min(len(one), len(other))
+    return _correlation(one[:paired], other[:paired]) * paired / np.sqrt(len(one) * len(other))
 
 
 def _correlation(one: Array, other: Array) -> float:
