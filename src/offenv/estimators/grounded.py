@@ -16,10 +16,12 @@ from offenv.estimators.grounded_error import error_of_the_drift, standard_error
 from offenv.estimators.paired import PairedCorrection, paired_correction
 from offenv.estimators.problem import Doubt, Drift, Estimator, Finding, Problem
 from offenv.grounding.fit import fit_model
-from offenv.rollouts.run import Rollouts, roll_out
+from offenv.rollouts.run import BUDGET, Rollouts, roll_out
 from offenv.rollouts.starts import insist_on_sync
 
-_PRECISION = 0.0015  # of the value, where nothing else widens the interval
+# Of the value, where nothing else widens the interval. Their noise is most of a quick look's error, so
+# these rollouts are hurried less than the rest of it.
+_PRECISION, _QUICK_PRECISION, _QUICK_BUDGET = 0.0015, 0.005, 3 * BUDGET
 _LARGE = 0.1  # of the returns' size
 _ASTRAY = 0.5  # of the real motion
 _UNMEASURED = PairedCorrection(0.0, math.inf)
@@ -54,7 +56,8 @@ def prepare(problem: Problem) -> Estimator:
                 plant,
                 problem.objective,
                 stream(problem.seed, "grounded rollouts"),
-                precision=_PRECISION,
+                budget=_QUICK_BUDGET if problem.quick else BUDGET,
+                precision=_QUICK_PRECISION if problem.quick else _PRECISION,
                 members_of=attrgetter("members"),
                 other_error=partial(error_of_the_drift, drift),
                 label="Running the corrected simulator",

@@ -16,6 +16,7 @@ from offenv.rollouts.evening import Evening
 from offenv.rollouts.occupancy import Occupancy, OccupancyRecorder
 from offenv.rollouts.starts import begin
 
+BUDGET = 10e6  # of step cost, which is about a microsecond
 _BESIDE_THE_REST = 0.25  # noise of this share of the other errors widens the interval by 3%
 _FEWEST_EPISODES = 64
 _LARGEST_BATCH = 4096
@@ -43,7 +44,7 @@ def roll_out(
     objective: Objective,
     rng: np.random.Generator,
     *,
-    budget: float = 10e6,
+    budget: float = BUDGET,
     precision: float = 0.003,
     members_of: Callable[[Any], Array] | None = None,
     other_error: Callable[[Array], float] = lambda returns: 0.0,
