@@ -72,10 +72,11 @@ def main() -> None:
     parser.add_argument("--cores", type=int, choices=cores, default=1, help="for each contestant")
     parser.add_argument("--results", type=Path, default=home / "peers", help="finished runs, to resume from")
     parser.add_argument("--environments", type=Path, default=home / "environments", help="of the peers")
+    parser.add_argument("--stock", action="store_true", help="also run SCOPE-RL with its stock networks")
     given = parser.parse_args()
     arena = Arena(given.results.resolve(), given.environments.resolve(), given.cores, given.seconds)
     try:
-        race(arena, given.tasks, [QUICK, DEFAULT, FQE, D3RLPY, PLAIN, STOCK])
+        race(arena, given.tasks, [QUICK, DEFAULT, FQE, D3RLPY, PLAIN, *[STOCK] * given.stock])
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)
