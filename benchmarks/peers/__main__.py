@@ -38,10 +38,10 @@ def truth_of(task: str, results: Path) -> dict[str, float]:
 def rates(arena: Arena, task: str) -> list[dict[str, Any]]:
     rows = []
     for name, *pair in (("GradientDICE, 2x64", DICE, PLAIN), ("FQE, 2x256", FQE, D3RLPY)):
-        ours, theirs = (arena.run(each, task, SEEDS[0], rate_only=True)["steps_a_second"] for each in pair)
-        rows.append(
-            {"task": task, "steps_a_second": name, "offenv": ours, "peer": theirs, "ratio": ours / theirs}
-        )
+        turns = [  # the machine's speed wanders, so one short sample of each would mislead
+            [arena.run(each, task, seed, rate_only=True)["steps_a_second"] for each in pair] for seed in SEEDS
+        ]
+        rows.append({"task": task, "steps_a_second": name, **scores.rate_ratios(turns)})
     return rows
 
 

@@ -48,6 +48,13 @@ def ratios(found: dict[str, list[Point]]) -> dict[str, Any]:
     }
 
 
+def rate_ratios(turns: list[list[float]]) -> dict[str, float]:
+    """Each turn is our steps a second, then the peer's. The rates are those of the median turn."""
+    ranked = sorted((ours / theirs, ours, theirs) for ours, theirs in turns)
+    ratio, ours, theirs = ranked[len(ranked) // 2]
+    return {"offenv": ours, "peer": theirs, "ratio": ratio, "lowest": ranked[0][0], "highest": ranked[-1][0]}
+
+
 def draw(by_task: dict[str, dict[str, list[Point]]], path: Path) -> None:
     from matplotlib.figure import Figure
 

@@ -35,6 +35,11 @@ def test_the_ratios_are_against_the_peers_best_checkpoint(module, tmp_path):
     assert (tmp_path / "peers.png").read_bytes()[:4] == b"\x89PNG"
 
 
+def test_the_rates_are_those_of_the_median_turn(module):
+    found = module("scores").rate_ratios([[900, 100], [600, 300], [500, 100]])
+    assert found == {"offenv": 500, "peer": 100, "ratio": 5, "lowest": 2, "highest": 9}
+
+
 def test_offenv_runs_in_a_fresh_process_and_is_kept(module, tmp_path):
     contestants = module("contestants")
     arena, quick = (
