@@ -48,6 +48,12 @@ def test_a_quick_look_is_close_but_never_supported():
     assert "learnt from 3,990 of the 6,000 logged steps" in " ".join(found.reasons)
 
 
+def test_a_quick_look_allows_for_a_bias_that_more_episodes_do_not_remove():
+    task = GAP_TASKS["dry-friction"]()  # which needs the network that a quick look leaves out
+    found = offenv.evaluate(task.policy, task.simulator, task.logs(100, 0), horizon=task.horizon, quick=True)
+    assert found.interval[0] < task.truth()[0] < found.interval[1] < found.sim_value
+
+
 def test_a_quick_look_does_not_load_jax():
     code = """
 import sys, offenv

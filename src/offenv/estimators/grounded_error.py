@@ -52,7 +52,10 @@ def _shared_bias(problem: Problem, correction: float, paired: PairedCorrection, 
     """What all members get wrong alike: a share of the correction, unless held-out logs rule that out."""
     logs = problem.logs
     columns = len(logs.observation_names) - len(problem.plant.layout.exogenous) + len(logs.action_names)
-    allowance = _SHARED_BIAS * math.sqrt(columns / logs.episodes) * correction
+    scarcity = columns / logs.episodes
+    if problem.quick:  # more episodes do not supply the network that it lacks
+        scarcity = max(scarcity, 1.0)
+    allowance = _SHARED_BIAS * math.sqrt(scarcity) * correction
     unapplied = math.hypot(paired.bias - paired.shrunk, paired.standard_error)
     if drift is not None:
         before, after = np.mean(drift.before / drift.motion), np.mean(drift.after / drift.motion)
