@@ -1,6 +1,7 @@
 """The DICE family and `beta-q`: networks by descent-ascent, then their last layers exactly."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jax
@@ -70,11 +71,10 @@ def _with_networks(preset: Preset, steps: Steps, readout: str, rng: np.random.Ge
     # Where only w is penalised, Q is a value function, and as large as an episode is long.
     q_size = steps.mass**0.5 if preset.w_penalty else 1.0
     settings = jax.tree.map(
-        lambda value: np.full(STEPS_A_ROUND, value, np.float32),
-        (preset, steps.mass, q_size, readout == "logged"),
+        lambda value: np.full(STEPS_A_ROUND, value, np.float32), (preset, steps.mass, q_size)
     )
     learnt = play(
-        _payoff,
+        _PAYOFFS[readout],
         {"w": batches.networks(), "q": batches.networks(), "multiplier": np.zeros((RESTARTS, 1), np.float32)},
         {"w": -_RATE, "q": _RATE, "multiplier": _RATE},
         lambda: (batches.draw(), *settings),
@@ -92,11 +92,10 @@ def _with_networks(preset: Preset, steps: Steps, readout: str, rng: np.random.Ge
     return restarts
 
 
-def _payoff(parameters: Any, average: Any, given: Any) -> jax.Array:
-    batch, preset, mass, q_size, logged = given
-    w, simulated_w = (
-        weight_of(preset, each) for each in outputs(parameters["w"], batch.now, batch.simulated)
-    )
+def _payoff(parameters: Any, average: Any, given: Any, *, logged: bool) -> jax.Array:
+    batch, preset, mass, q_size = given
+    weighed = (batch.now,) if logged else (batch.now, batch.simulated)
+    w, *simulated_w = (weight_of(preset, each) for each in outputs(parameters["w"], *weighed))
     q, following, start = (
         q_size * each for each in outputs(parameters["q"], batch.now, batch.following, batch.starts)
     )
@@ -110,5 +109,9 @@ def _payoff(parameters: Any, average: Any, given: Any) -> jax.Array:
         logged * batch.reward,
         batch.carry,
     )
-    simulated = preset.reward_weight * (1 - logged) * jnp.mean(simulated_w * batch.simulated_reward)
+    simulated = 0.0 if logged else preset.reward_weight * jnp.mean(simulated_w[0] * batch.simulated_reward)
     return preset.start_weight * jnp.mean(start) / mass + jnp.mean(entries) + simulated
+
+
+# Made once, since the compiled loop is looked up by its payoff.
+_PAYOFFS = {"logged": partial(_payoff, logged=True), "simulator": partial(_payoff, logged=False)}
