@@ -148,7 +148,12 @@ def test_a_benchmark_resumes_after_ctrl_c(tmp_path):
     def cells():
         return {path: path.stat().st_mtime_ns for path in tmp_path.glob("cells/actuator*.json")}
 
-    with subprocess.Popen(command, start_new_session=True, stderr=subprocess.PIPE, text=True) as run:
+    def heed_ctrl_c():  # a background job, as CI may be, passes on a SIGINT that is ignored
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    with subprocess.Popen(
+        command, start_new_session=True, preexec_fn=heed_ctrl_c, stderr=subprocess.PIPE, text=True
+    ) as run:
         while not cells() and run.poll() is None:
             time.sleep(0.02)
         children = psutil.Process(run.pid).children(recursive=True)
