@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from offenv.bench.paper import cartpole, halfcheetah, reacher, taxi
-from offenv.core.protocols import Plant
+from offenv.core.protocols import BatchedSimulator
 from offenv.simulators.open import open_simulator
 from offenv.storage.atomic import replacing
 
@@ -30,7 +30,7 @@ def q_learning(rng: np.random.Generator) -> np.ndarray:
 
 
 def returns(
-    plant: Plant,
+    sim: BatchedSimulator,
     control: Control,
     candidates: np.ndarray,
     episodes: int,
@@ -38,12 +38,12 @@ def returns(
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each candidate's mean return from the same starts, and every observation that was seen."""
-    state, obs = plant.reset(len(candidates) * episodes, rng)
+    state, obs = sim.reset(len(candidates) * episodes, rng)
     obs = np.concatenate([obs[:episodes]] * len(candidates))
-    state, alive, total, seen = plant.sync(state, obs), np.ones(len(obs), bool), np.zeros(len(obs)), []
+    state, alive, total, seen = sim.sync(state, obs), np.ones(len(obs), bool), np.zeros(len(obs)), []
     for _ in range(steps):
         action = np.concatenate(list(map(control, candidates, np.split(obs, len(candidates)))))
-        state, obs, reward, terminated = plant.step(state, action, rng, alive)
+        state, obs, reward, terminated = sim.step(state, action, rng, alive)
         total, alive = total + alive * reward, alive & ~terminated
         seen.append(obs)
     return total.reshape(len(candidates), -1).mean(axis=1), np.concatenate(seen)
@@ -52,17 +52,17 @@ def returns(
 def cross_entropy(
     simulator: object, control: Control, shape: tuple[int, ...], steps: int, rng: np.random.Generator
 ) -> np.ndarray:
-    plant, mean, spread = open_simulator(simulator), np.zeros(shape), np.full(shape, 0.5)
+    sim, mean, spread = open_simulator(simulator), np.zeros(shape), np.full(shape, 0.5)
     for turn in range(16):
         candidates = mean + spread * rng.standard_normal((32, *shape))
-        best = candidates[np.argsort(returns(plant, control, candidates, 12, steps, rng)[0])[-6:]]
+        best = candidates[np.argsort(returns(sim, control, candidates, 12, steps, rng)[0])[-6:]]
         mean, spread = best.mean(axis=0), best.std(axis=0) + 0.2 / (1 + turn)
     return mean
 
 
 def random_search(rng: np.random.Generator) -> np.ndarray:
     """Augmented random search (Mania, Guy and Recht, 2018), on standardised observations."""
-    plant, weights = open_simulator(halfcheetah.make), np.zeros((17, 6))
+    sim, weights = open_simulator(halfcheetah.make), np.zeros((17, 6))
     moments = np.array([np.zeros(17), np.ones(17)])
 
     def gains(weights: np.ndarray) -> np.ndarray:
@@ -72,7 +72,7 @@ def random_search(rng: np.random.Generator) -> np.ndarray:
     for turn in range(200):
         directions = rng.standard_normal((16, 17, 6))
         candidates = np.array([gains(weights + 0.03 * each) for each in (*directions, *-directions)])
-        scores, seen = returns(plant, halfcheetah.gallop, candidates, 1, halfcheetah.HORIZON, rng)
+        scores, seen = returns(sim, halfcheetah.gallop, candidates, 1, halfcheetah.HORIZON, rng)
         scores = scores.reshape(2, -1)
         best = np.argsort(scores.max(axis=0))[-6:]
         step = np.tensordot((scores[0] - scores[1])[best], directions[best], 1)

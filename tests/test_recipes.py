@@ -17,7 +17,7 @@ import offenv
 from offenv.bench.gaps import slider_task
 from offenv.bench.machines import Slider
 from offenv.cli.main import app
-from offenv.core.layout import Layout
+from offenv.core.spec import EnvSpec
 from offenv.policies.open import open_policy
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -85,11 +85,11 @@ def test_each_kind_of_policy_file_has_a_recipe_that_works():
     torch.save(module, "actor.pt")
     torch.onnx.export(module, (torch.zeros(1, 2),), "actor.onnx", dynamo=False)
     np.savez("stats.npz", mean=[0, 1], std=[2, 3])
-    layout = Layout(Slider.observation_space, Slider.action_space, Slider.observation_names)
+    spec = EnvSpec(Slider.observation_space, Slider.action_space, Slider.observation_names)
     for recipe in blocks("policies.md", "py")[0].splitlines():
         exec(recipe, names := {"offenv": offenv})
-        actor = open_policy(names["policy"], layout)
-        assert actor.act(actor.reset(3), np.ones((3, 2)), np.random.default_rng(0))[1].shape == (3, 1)
+        policy = open_policy(names["policy"], spec)
+        assert policy.act(policy.reset(3), np.ones((3, 2)), np.random.default_rng(0))[1].shape == (3, 1)
 
 
 def test_the_study_file_works():

@@ -17,7 +17,7 @@ from offenv.grounding.saved import Saved
 from offenv.grounding.simulator import GroundedSimulator
 from offenv.logs.prepare import prepare
 from offenv.parallel.workers import ThisProcess, workers_of
-from offenv.rollouts.starts import insist_on_sync
+from offenv.rollouts.starts import require_sync
 from offenv.simulators.open import open_simulator
 from offenv.study import Fold, Options, Study
 from offenv.trust.backtest import real_returns, score
@@ -134,11 +134,11 @@ def backtest(
 
 def ground(sim: Any, logs: Any, *, seed: int = 0) -> GroundedSimulator:
     """The simulator, corrected by the logs: to run, to train on, or to save and reuse."""
-    seed, plant = check_seed(seed), open_simulator(sim)
-    insist_on_sync(plant, "Grounding")
-    transitions = prepare(logs, plant)
+    seed, sim = check_seed(seed), open_simulator(sim)
+    require_sync(sim, "Grounding")
+    transitions = prepare(logs, sim)
     with serial_algebra():
-        return GroundedSimulator(plant, Saved.of(plant, fit_model(plant, transitions, seed), transitions))
+        return GroundedSimulator(sim, Saved.of(sim, fit_model(sim, transitions, seed), transitions))
 
 
 def _named(policies: Any) -> Mapping[str, Any]:

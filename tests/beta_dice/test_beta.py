@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete
 
-from offenv.core.layout import Layout
 from offenv.core.objective import Objective
+from offenv.core.spec import EnvSpec
 from offenv.core.transitions import Transitions
 from offenv.estimators.beta import fit_beta, thin
 from offenv.rollouts.occupancy import Occupancy
 
-LINE = Layout(Box(-np.inf, np.inf, (1,)), Discrete(2), ("x",))
-TABLE = Layout(Discrete(3, start=5), Discrete(2), ("x",))
+LINE = EnvSpec(Box(-np.inf, np.inf, (1,)), Discrete(2), ("x",))
+TABLE = EnvSpec(Discrete(3, start=5), Discrete(2), ("x",))
 FOREVER = Objective(0.9, None)
 
 
@@ -72,11 +72,11 @@ def test_counts_reproduce_the_occupancy(horizon):
 
 
 @pytest.mark.parametrize("layout", [LINE, TABLE])
-def test_without_overlap_nothing_is_found_and_weights_stay_finite(layout):
+def test_without_overlap_nothing_is_found_and_weights_stay_finite(spec):
     rng = np.random.default_rng(3)
-    observation = rng.normal(size=(500, 1)) if layout is LINE else np.full(500, 5)
+    observation = rng.normal(size=(500, 1)) if spec is LINE else np.full(500, 5)
     logs, occupancy = logged(observation, np.zeros(500, int)), simulated(observation, np.ones(500, int))
-    beta = fit_beta(layout, logs, occupancy, Objective(1.0, 5), rng)
+    beta = fit_beta(spec, logs, occupancy, Objective(1.0, 5), rng)
     assert beta.found < 0.01
     assert beta.weights.sum() == pytest.approx(10)
 

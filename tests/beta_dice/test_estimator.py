@@ -21,13 +21,11 @@ ONE_OF_EACH = ["tabular-discounted", "linear-noisy"]
 
 def find(task, logs, seed=0, starts=None):
     """The estimator's own finding, and the simulator's value."""
-    plant = open_simulator(task.simulator)
+    sim = open_simulator(task.simulator)
     objective = Objective(task.gamma, None if math.isinf(task.horizon) else task.horizon, starts)
-    actor = open_policy(task.policy, plant.layout)
-    rollouts = roll_out(actor, plant, objective, np.random.default_rng(seed), budget=3e5)
-    return prepare(Problem(plant, prepare_logs(logs, plant), objective, seed))(
-        actor, rollouts
-    ), rollouts.value
+    policy = open_policy(task.policy, sim.spec)
+    rollouts = roll_out(policy, sim, objective, np.random.default_rng(seed), budget=3e5)
+    return prepare(Problem(sim, prepare_logs(logs, sim), objective, seed))(policy, rollouts), rollouts.value
 
 
 def relative_error(task, episodes, seeds):
@@ -35,8 +33,8 @@ def relative_error(task, episodes, seeds):
     return np.sqrt(np.mean((values / task.exact_value - 1) ** 2))
 
 
-def is_fatal(finding):
-    return any(doubt.fatal for doubt in finding.doubts)
+def is_fatal(raw):
+    return any(doubt.fatal for doubt in raw.doubts)
 
 
 @pytest.mark.parametrize("name", [name for name in EXACT_TASKS if name.startswith("tabular")])
@@ -71,7 +69,7 @@ def test_evaluate_is_near_the_exact_value_without_sync(name, episodes, tolerance
 def test_standard_errors_are_the_size_of_the_errors():
     task = EXACT_TASKS["tabular-terminating"]()
     findings = [find(task, task.logs(300, seed), seed)[0] for seed in range(25)]
-    scores = [(finding.value - task.exact_value) / finding.standard_error for finding in findings]
+    scores = [(raw.value - task.exact_value) / raw.standard_error for raw in findings]
     assert 0.6 < np.sqrt(np.mean(np.square(scores))) < 1.4
 
 
@@ -99,9 +97,9 @@ def coin(chance):
 def test_termination_is_the_whole_answer_when_every_reward_is_one():
     task = Task(Ledge(0.15), Ledge(0.3), coin(0.8), {"even": coin(0.5)}, horizon=30)
     truth, _ = task.truth(10_000)
-    finding, simulated = find(task, task.logs(400, 0))
+    raw, simulated = find(task, task.logs(400, 0))
     assert simulated > 1.4 * truth
-    assert finding.value == pytest.approx(truth, rel=0.1)
+    assert raw.value == pytest.approx(truth, rel=0.1)
 
 
 class Dial:
@@ -136,9 +134,9 @@ def test_weight_reaches_states_that_the_simulator_never_does():
 
     policy, real = TablePolicy(np.array([[1.0, 0], [0, 1]])), corridor(0.2)
     task = Task(corridor(0), real, policy, {"coin": coin(0.5)}, horizon=20)
-    finding, simulated = find(task, task.logs(2000, 0))
+    raw, simulated = find(task, task.logs(2000, 0))
     assert simulated == 20
-    assert finding.value == pytest.approx(real.value(policy, 1, 20), rel=0.05)
+    assert raw.value == pytest.approx(real.value(policy, 1, 20), rel=0.05)
 
 
 class Smoothed:
@@ -172,15 +170,15 @@ def test_a_continuous_policy_with_memory():
     moment = np.pad(np.outer(real.start_mean, real.start_mean) + real.start_spread**2 * np.eye(2), (0, 1))
     powers = [np.linalg.matrix_power(loop, time) for time in range(30)]
     truth = -sum(np.trace(cost @ power @ moment @ power.T) for power in powers)
-    finding, simulated = find(task, task.logs(200, 0))
-    assert abs(finding.value - truth) < 0.2 * abs(simulated - truth)
+    raw, simulated = find(task, task.logs(200, 0))
+    assert abs(raw.value - truth) < 0.2 * abs(simulated - truth)
 
 
 def test_a_discrete_policy_with_memory():
     task = replace(EXACT_TASKS["tabular-discounted"](), policy=Alternating(), exact_value=None)
     truth, _ = task.truth(10_000)
-    finding, simulated = find(task, task.logs(3000, 0))
-    assert abs(finding.value - truth) < 0.1 * abs(simulated - truth)
+    raw, simulated = find(task, task.logs(3000, 0))
+    assert abs(raw.value - truth) < 0.1 * abs(simulated - truth)
 
 
 def test_given_starts_replace_the_simulators():
@@ -204,7 +202,7 @@ def test_a_simulator_that_is_right_is_usually_left_alone():
     task = EXACT_TASKS["tabular-rewards"]()
     task = replace(task, simulator=task.real)
     results = [find(task, task.logs(50, seed), seed) for seed in range(12)]
-    assert sum(finding.value == simulated for finding, simulated in results) >= 8
+    assert sum(raw.value == simulated for raw, simulated in results) >= 8
 
 
 @pytest.mark.parametrize("name", ONE_OF_EACH)
@@ -214,10 +212,10 @@ def test_logs_that_never_act_like_the_policy_give_a_fatal_doubt(name):
         "linear-noisy": lambda obs, rng: rng.normal(5, 0.1, (len(obs), 1)),
     }
     task = replace(EXACT_TASKS[name](), controllers={"elsewhere": elsewhere[name]})
-    finding, simulated = find(task, task.logs(30, 0))
-    assert is_fatal(finding)
-    assert finding.value == simulated
-    assert finding.standard_error > abs(simulated - task.exact_value)
+    raw, simulated = find(task, task.logs(30, 0))
+    assert is_fatal(raw)
+    assert raw.value == simulated
+    assert raw.standard_error > abs(simulated - task.exact_value)
 
 
 @pytest.mark.parametrize("name", ["tabular-discounted", "linear-deterministic"])
@@ -233,22 +231,22 @@ def test_one_seed_gives_one_result_and_scaling_rewards_scales_it(name):
             state, observation, reward, terminated = task.simulator.step(state, action, rng)
             return state, observation, -1000 * reward, terminated
 
-    finding, simulated = find(task, logs)
+    raw, simulated = find(task, logs)
     scaled, _ = find(replace(task, simulator=Scaled()), [replace(e, rewards=-1000 * e.rewards) for e in logs])
-    assert finding.value != simulated
-    assert find(task, logs)[0].value == finding.value
-    assert scaled.value == pytest.approx(-1000 * finding.value, rel=1e-3)
-    assert scaled.standard_error == pytest.approx(1000 * finding.standard_error, rel=1e-2)
+    assert raw.value != simulated
+    assert find(task, logs)[0].value == raw.value
+    assert scaled.value == pytest.approx(-1000 * raw.value, rel=1e-3)
+    assert scaled.standard_error == pytest.approx(1000 * raw.standard_error, rel=1e-2)
 
 
 @pytest.mark.parametrize("name", ONE_OF_EACH)
 @pytest.mark.parametrize(("episodes", "length"), [(1, 1), (1, 30), (5, 1)])
 def test_scraps_of_logs_give_a_finite_answer_and_a_doubt(name, episodes, length):
     task = replace(EXACT_TASKS[name](), episode_length=length)
-    finding, _ = find(task, task.logs(episodes, 0))
-    assert np.isfinite([finding.value, finding.degrees_of_freedom]).all()
-    assert 0.02 * abs(task.exact_value) < finding.standard_error < np.inf
-    assert finding.doubts
+    raw, _ = find(task, task.logs(episodes, 0))
+    assert np.isfinite([raw.value, raw.degrees_of_freedom]).all()
+    assert 0.02 * abs(task.exact_value) < raw.standard_error < np.inf
+    assert raw.doubts
 
 
 @pytest.mark.parametrize(("gamma", "horizon"), [(1.0, 1), (0.0, 5), (0.5, 1000)])
@@ -256,6 +254,6 @@ def test_extreme_objectives(gamma, horizon):
     task = EXACT_TASKS["linear-deterministic"]()
     policy = LinearPolicy(task.policy.gain, 0.3)
     task = replace(task, policy=policy, gamma=gamma, horizon=horizon, episode_length=3)
-    finding, _ = find(task, task.logs(400, 0))
-    assert not is_fatal(finding)
-    assert finding.value == pytest.approx(task.real.value(policy, gamma, horizon), rel=0.03)
+    raw, _ = find(task, task.logs(400, 0))
+    assert not is_fatal(raw)
+    assert raw.value == pytest.approx(task.real.value(policy, gamma, horizon), rel=0.03)

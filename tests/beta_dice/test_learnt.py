@@ -16,13 +16,13 @@ TASK = EXACT_TASKS["linear-deterministic"]()
 
 
 def learn(simulator, logs):
-    plant, objective, rng = open_simulator(simulator), Objective(1.0, 30), np.random.default_rng(0)
-    actor, problem = (
-        open_policy(TASK.policy, plant.layout),
-        Problem(plant, prepare(logs, plant), objective, 0),
+    sim, objective, rng = open_simulator(simulator), Objective(1.0, 30), np.random.default_rng(0)
+    policy, problem = (
+        open_policy(TASK.policy, sim.spec),
+        Problem(sim, prepare(logs, sim), objective, 0),
     )
-    usual = roll_out(actor, plant, objective, rng, budget=3e4).occupancy
-    return learn_critic(problem, actor, usual, np.ones(30), rng), problem.logs
+    usual = roll_out(policy, sim, objective, rng, budget=3e4).occupancy
+    return learn_critic(problem, policy, usual, np.ones(30), rng), problem.logs
 
 
 def test_the_critic_knows_what_actions_that_the_policy_never_takes_are_worth():

@@ -120,8 +120,8 @@ def test_rollouts_in_place_of_the_studys_simulator(folder):
 
 def test_options_for_a_gymnasium_id():
     options = keyword_options(["is_slippery=FALSE", "map_name = 8x8", "max_episode_steps=7"])
-    plant = open_simulator(load_simulator("FrozenLake-v1", options))
-    assert (plant.layout.observation_space.n, plant.step_limit, options["is_slippery"]) == (64, 7, False)
+    sim = open_simulator(load_simulator("FrozenLake-v1", options))
+    assert (sim.spec.observation_space.n, sim.step_limit, options["is_slippery"]) == (64, 7, False)
 
 
 def test_an_xml_file_and_its_functions(folder, tmp_path):

@@ -9,8 +9,8 @@ from offenv.bench.gaps import swing_task
 from offenv.bench.machines import Feedback, Slider, Swing
 from offenv.bench.paper.plan import EXPERIMENTS
 from offenv.bench.task import Task
-from offenv.core.layout import clip_to
 from offenv.core.seeds import stream
+from offenv.core.spec import clip_to
 from offenv.grounding.box.actuator import Actuator, Drive
 from offenv.grounding.box.survey import survey
 from offenv.logs.prepare import prepare
@@ -212,6 +212,6 @@ def test_exogenous_columns_are_never_corrected():
 def test_shorter_links_are_not_taken_for_weaker_motors():
     """They weaken the joints' faint coupling by a quarter, which a gain of 0.75 would mimic."""
     task = EXPERIMENTS["reacher"].tasks(0.075, 0.5)["0.0"]
-    plant = open_simulator(task.simulator)
-    found = survey(plant, prepare(task.logs(10, 2), plant), stream(2, "grounding"))
+    sim = open_simulator(task.simulator)
+    found = survey(sim, prepare(task.logs(10, 2), sim), stream(2, "grounding"))
     assert found.wiring.actuator == Actuator()

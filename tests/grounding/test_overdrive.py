@@ -66,8 +66,8 @@ def test_a_stock_mujoco_model_is_driven_past_its_limit_exactly():
         return env
 
     def stepped(make, push):
-        plant, rng = open_simulator(make), np.random.default_rng(0)
-        return plant.step(plant.reset(2, rng)[0], np.full((2, 1), push), rng, np.ones(2, bool)).observation
+        sim, rng = open_simulator(make), np.random.default_rng(0)
+        return sim.step(sim.reset(2, rng)[0], np.full((2, 1), push), rng, np.ones(2, bool)).observation
 
     assert open_simulator(cart).unlimited
     assert stepped(cart, 4.5) == pytest.approx(stepped(partial(cart, gear=1.5), 3.0))

@@ -5,7 +5,7 @@ from offenv.bench.exact import EXACT_TASKS
 from offenv.core.objective import Objective
 from offenv.estimators.paired import PairedCorrection, paired_correction
 from offenv.estimators.problem import Problem
-from offenv.grounding.corrected import HeldOutTwins
+from offenv.grounding.corrected import OutOfFoldPredictions
 from offenv.logs.prepare import prepare
 from offenv.policies.open import open_policy
 from offenv.rollouts.replay import replay
@@ -28,12 +28,14 @@ def towards(simulator, real, share):
 def test_it_measures_the_bias_of_a_nearly_right_simulator(name):
     task, rng = EXACT_TASKS[name](), np.random.default_rng(0)
     simulator = towards(task.simulator, task.real, 0.15)
-    plant, objective = open_simulator(simulator), Objective(task.gamma, task.horizon)
-    logs = prepare(task.logs(3000, 0), plant)
-    twins = replay(plant, logs, np.stack([logs.action] * 4), rng)
-    held_out = HeldOutTwins(np.arange(len(logs)), twins.observation, twins.reward, 1.0 * twins.terminated)
-    occupancy = roll_out(open_policy(task.policy, plant.layout), plant, objective, rng).occupancy
-    found = paired_correction(Problem(plant, logs, objective, 0), held_out, occupancy, rng)
+    sim, objective = open_simulator(simulator), Objective(task.gamma, task.horizon)
+    logs = prepare(task.logs(3000, 0), sim)
+    twins = replay(sim, logs, np.stack([logs.action] * 4), rng)
+    held_out = OutOfFoldPredictions(
+        np.arange(len(logs)), twins.observation, twins.reward, 1.0 * twins.terminated
+    )
+    occupancy = roll_out(open_policy(task.policy, sim.spec), sim, objective, rng).occupancy
+    found = paired_correction(Problem(sim, logs, objective, 0), held_out, occupancy, rng)
     bias = task.exact_value - simulator.value(task.policy, task.gamma, task.horizon)
     assert abs(found.bias - bias) < max(2.5 * found.standard_error, 0.2 * abs(bias)) < abs(bias)
 

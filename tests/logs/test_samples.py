@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 
 from offenv import InputError, InputWarning, read_logs
 from offenv.cli.main import app
-from offenv.core.layout import Layout
+from offenv.core.spec import EnvSpec
 from offenv.policies.open import open_policy
 
 FOLDER = Path(os.environ.get("FORMAT_SAMPLES", Path(__file__).parents[3] / "shared" / "data" / "formats"))
@@ -80,10 +80,10 @@ def test_plotjuggler():
 
 def test_onnx_with_a_batch_of_one():
     path, obs = FOLDER / "onnx/go1_policy.onnx", np.random.default_rng(0).normal(size=(5, 48))
-    actor = open_policy(path, Layout(Box(-9, 9, (48,)), Box(-9, 9, (12,)), ()))
+    policy = open_policy(path, EnvSpec(Box(-9, 9, (48,)), Box(-9, 9, (12,)), ()))
     session = onnxruntime.InferenceSession(path)
     expected = [session.run(None, {"obs": np.float32([row])})[0][0] for row in obs]
-    assert np.allclose(actor.act(actor.reset(5), obs, np.random.default_rng(0))[1], expected, atol=1e-6)
+    assert np.allclose(policy.act(policy.reset(5), obs, np.random.default_rng(0))[1], expected, atol=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -18,23 +18,23 @@ from typer.testing import CliRunner
 import offenv
 from offenv.bench.task import Task
 from offenv.cli.main import app
-from offenv.core.layout import Layout
 from offenv.core.parts import Parts
 from offenv.core.shipping import Crate
+from offenv.core.spec import EnvSpec
 from offenv.policies.open import open_policy, recognised
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::DeprecationWarning", "ignore::FutureWarning", "ignore::UserWarning"
 )
-LAYOUT = Layout(Box(-8, 8, (3,)), Box(-2, 2, (1,)), ("cos", "sin", "speed"))
+SPEC = EnvSpec(Box(-8, 8, (3,)), Box(-2, 2, (1,)), ("cos", "sin", "speed"))
 OBS = np.random.default_rng(0).normal(size=(3, 5, 3))  # steps, copies, columns
 
 
-def play(policy, layout=LAYOUT, seed=0):
-    actor, rng, actions = open_policy(policy, layout), np.random.default_rng(seed), []
-    memory = actor.reset(5)
+def play(policy, spec=SPEC, seed=0):
+    policy, rng, actions = open_policy(policy, spec), np.random.default_rng(seed), []
+    memory = policy.reset(5)
     for obs in OBS:
-        memory, action = actor.act(memory, obs, rng)
+        memory, action = policy.act(memory, obs, rng)
         actions.append(action)
     return np.array(actions)
 
@@ -194,7 +194,7 @@ def test_an_export_of_scores_of_history_and_of_a_dict(tmp_path):
     path = export(scores, tmp_path / "scores.onnx", {"obs": torch.zeros(1, 3)}, ["logits"])
     best = scores(torch.tensor(OBS, dtype=torch.float32)).argmax(-1).numpy()
     assert np.array_equal(
-        play(path, Layout(LAYOUT.observation_space, Discrete(4), LAYOUT.observation_names)), best
+        play(path, EnvSpec(SPEC.observation_space, Discrete(4), SPEC.observation_names)), best
     )
 
     wide = torch.nn.Linear(7, 1)
@@ -210,7 +210,7 @@ def test_an_export_of_scores_of_history_and_of_a_dict(tmp_path):
     path = export(
         both, tmp_path / "dict.onnx", {"speed": torch.zeros(1, 1), "angle": torch.zeros(1, 2)}, ["action"]
     )
-    found = play(path, Layout(parts.space, Box(-99, 99, (1,)), tuple(parts.names), parts=parts))
+    found = play(path, EnvSpec(parts.space, Box(-99, 99, (1,)), tuple(parts.names), parts=parts))
     assert found == pytest.approx(OBS[..., 2:] * OBS[..., :1], abs=1e-5)
 
 

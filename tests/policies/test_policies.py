@@ -5,7 +5,7 @@ import pytest
 from gymnasium.spaces import Box, Discrete
 
 from offenv.core.errors import InputError
-from offenv.core.layout import Layout
+from offenv.core.spec import EnvSpec
 from offenv.policies.open import open_policy
 
 OBS = np.array([[0.5, -3.0], [2.0, 0.25], [-1.0, 0.0]])
@@ -13,12 +13,12 @@ TORQUE, PAIR, CHOICE = Box(-1, 1, (1,)), Box(-1, 1, (2,)), Discrete(2, start=1)
 
 
 def opened(policy, space=TORQUE):
-    return open_policy(policy, Layout(Box(-9, 9, (2,)), space, ("a", "b")))
+    return open_policy(policy, EnvSpec(Box(-9, 9, (2,)), space, ("a", "b")))
 
 
 def act(policy, space=TORQUE, obs=OBS):
-    actor = opened(policy, space)
-    return actor.act(actor.reset(len(obs)), obs, np.random.default_rng(7))[1]
+    policy = opened(policy, space)
+    return policy.act(policy.reset(len(obs)), obs, np.random.default_rng(7))[1]
 
 
 def noise(obs, rng, scale=1.0):
@@ -77,11 +77,11 @@ def test_the_policy_may_change_its_observations():
 
 
 def test_memory_is_neither_clipped_nor_shared():
-    actor = opened(Integral())
-    memory, action = actor.act(actor.reset(3), OBS, None)
-    assert actor.has_memory and action.tolist() == [[0.5], [1], [-1]]
+    policy = opened(Integral())
+    memory, action = policy.act(policy.reset(3), OBS, None)
+    assert policy.has_memory and action.tolist() == [[0.5], [1], [-1]]
     action[:] = 0
-    memory, _ = actor.act(actor.remember(memory, action), OBS, None)
+    memory, _ = policy.act(policy.remember(memory, action), OBS, None)
     assert memory.tolist() == [[1], [4], [-2]]
 
 

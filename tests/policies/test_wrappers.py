@@ -5,31 +5,31 @@ from gymnasium.spaces import Box, Discrete
 import offenv
 from offenv.bench.gaps import slider_task
 from offenv.bench.machines import Slider
-from offenv.core.layout import Layout
+from offenv.core.spec import EnvSpec
 from offenv.policies.open import open_policy
 
-LAYOUT = Layout(Box(-99, 99, (1,)), Box(-99, 101, (1,)), ("x",))
+SPEC = EnvSpec(Box(-99, 99, (1,)), Box(-99, 101, (1,)), ("x",))
 
 
-def play(policy, steps, layout=LAYOUT, logged=None):
+def play(policy, steps, spec=SPEC, logged=None):
     """Two copies observe 1, 2, 3, ... and their negatives. This gives the first one's actions."""
-    actor, rng, actions = open_policy(policy, layout), np.random.default_rng(0), []
-    memory = actor.reset(2)
+    policy, rng, actions = open_policy(policy, spec), np.random.default_rng(0), []
+    memory = policy.reset(2)
     for time in range(1, steps + 1):
         obs = np.array([[time], [-time]], float)
-        unused = actor.act(memory, 7 * obs, rng)  # the old memory must stay intact
-        memory, action = actor.act(memory, obs, rng)
+        unused = policy.act(memory, 7 * obs, rng)  # the old memory must stay intact
+        memory, action = policy.act(memory, obs, rng)
         if logged is not None:
-            memory = actor.remember(memory, np.full_like(unused[1], logged))
+            memory = policy.remember(memory, np.full_like(unused[1], logged))
         actions.append(action[0].item())
     return actions
 
 
 def test_a_function_of_one_observation():
     assert play(offenv.one_at_a_time(lambda obs: 5 if obs[0] > 1 else -5), 2) == [-5, 5]
-    choices = Layout(LAYOUT.observation_space, Discrete(3), ("x",))
+    choices = EnvSpec(SPEC.observation_space, Discrete(3), ("x",))
     assert play(offenv.one_at_a_time(lambda obs, rng: rng.integers(2, 3)), 1, choices) == [2]
-    assert not open_policy(offenv.one_at_a_time(abs), LAYOUT).has_memory
+    assert not open_policy(offenv.one_at_a_time(abs), SPEC).has_memory
 
 
 @pytest.mark.parametrize(

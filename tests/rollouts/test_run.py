@@ -18,10 +18,10 @@ from offenv.simulators.open import open_simulator
 
 
 def run(task, simulator, seed=0, **options):
-    plant = open_simulator(simulator)
+    sim = open_simulator(simulator)
     objective = Objective(task.gamma, None if math.isinf(task.horizon) else task.horizon)
     return roll_out(
-        open_policy(task.policy, plant.layout), plant, objective, np.random.default_rng(seed), **options
+        open_policy(task.policy, sim.spec), sim, objective, np.random.default_rng(seed), **options
     )
 
 
@@ -48,13 +48,13 @@ def test_evening_out_the_starts_cuts_the_error_without_bias():
 
 def logged(real, episodes=6):
     task = Task(real, real, None, {"a": Feedback((2.0, 1.0), 0.5)}, horizon=20)
-    plant = open_simulator(real)
-    return plant, prepare(task.logs(episodes, 0), plant)
+    sim = open_simulator(real)
+    return sim, prepare(task.logs(episodes, 0), sim)
 
 
 def test_replay_lets_hidden_state_run_on():
-    plant, logs = logged(Slider(delay=2, lag=0.5))
-    twins = replay(plant, logs, logs.action[None], np.random.default_rng(0))
+    sim, logs = logged(Slider(delay=2, lag=0.5))
+    twins = replay(sim, logs, logs.action[None], np.random.default_rng(0))
     assert twins.observation[0] == pytest.approx(logs.next_observation)
     assert twins.reward[0] == pytest.approx(logs.reward)
 
@@ -71,14 +71,14 @@ def test_a_policy_with_memory_is_run_along_the_log(remembers):
 
     if remembers:
         Echo.remember = lambda self, memory, action: action
-    plant, logs = logged(Slider())
+    sim, logs = logged(Slider())
     expected = []
     for row in range(len(logs)):
         own = 0.1 * logs.observation[row, 0] if logs.time[row] == 0 else expected[-1]
         expected.append(
             0.5 * (logs.action[row, 0] if remembers else own) + 0.1 * logs.next_observation[row, 0]
         )
-    found = next_actions(open_policy(Echo(), plant.layout), logs, np.random.default_rng(0))
+    found = next_actions(open_policy(Echo(), sim.spec), logs, np.random.default_rng(0))
     assert found[:, 0] == pytest.approx(expected)
 
 

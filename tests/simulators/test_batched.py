@@ -33,31 +33,31 @@ class Walk:
 
 
 def step_once(simulator, active=ALL):
-    plant = open_simulator(simulator)
-    state, _ = plant.reset(3, RNG)
-    return plant.step(state, np.zeros((3, 2)), RNG, active)
+    sim = open_simulator(simulator)
+    state, _ = sim.reset(3, RNG)
+    return sim.step(state, np.zeros((3, 2)), RNG, active)
 
 
 def test_fills_in_the_optional_members():
-    plant = open_simulator(Walk(sync=None, score=None, dt=None, angles=None, max_batch=None))
-    assert (plant.can_sync, plant.can_score, plant.step_limit) == (False, False, None)
-    assert (plant.max_batch, plant.step_cost, plant.layout.dt) == (4096, 1.0, None)
-    assert plant.layout.observation_names == ("obs_0", "obs_1")
-    assert plant.layout.reward_range == (-math.inf, math.inf)
+    sim = open_simulator(Walk(sync=None, score=None, dt=None, angles=None, max_batch=None))
+    assert (sim.can_sync, sim.can_score, sim.step_limit) == (False, False, None)
+    assert (sim.max_batch, sim.step_cost, sim.spec.dt) == (4096, 1.0, None)
+    assert sim.spec.observation_names == ("obs_0", "obs_1")
+    assert sim.spec.reward_range == (-math.inf, math.inf)
 
 
 def test_reads_the_optional_members():
     members = {"dt": 0.1, "angles": np.array([1]), "exogenous": [0], "reward_range": (0, 1), "step_limit": 9}
-    plant = open_simulator(lambda: Walk(**members, max_batch=2, observation_names=["goal", "heading"]))
-    layout = plant.layout
-    assert (layout.dt, layout.angles, layout.exogenous, layout.reward_range) == (0.1, (1,), (0,), (0, 1))
-    assert (plant.step_limit, plant.step_cost, layout.observation_names) == (9, 50, ("goal", "heading"))
+    sim = open_simulator(lambda: Walk(**members, max_batch=2, observation_names=["goal", "heading"]))
+    spec = sim.spec
+    assert (spec.dt, spec.angles, spec.exogenous, spec.reward_range) == (0.1, (1,), (0,), (0, 1))
+    assert (sim.step_limit, sim.step_cost, spec.observation_names) == (9, 50, ("goal", "heading"))
 
 
 @pytest.mark.parametrize("declared", [[1, 5], range(1, 9), [(1, 2, 3, 4), [5, 6, 7, 8]]])
 def test_takes_quaternions_in_any_form(declared):
-    plant = open_simulator(Walk(observation_space=Box(-1, 1, (9,)), quaternions=declared))
-    assert plant.layout.quaternions == ((1, 2, 3, 4), (5, 6, 7, 8))
+    sim = open_simulator(Walk(observation_space=Box(-1, 1, (9,)), quaternions=declared))
+    assert sim.spec.quaternions == ((1, 2, 3, 4), (5, 6, 7, 8))
 
 
 @pytest.mark.parametrize(
@@ -92,11 +92,11 @@ def test_refuses_live_environments():
 
 
 def test_no_array_is_shared_with_the_simulator():
-    plant = open_simulator(Walk(sync=lambda state, obs: obs))
-    state, first = plant.reset(3, RNG)
+    sim = open_simulator(Walk(sync=lambda state, obs: obs))
+    state, first = sim.reset(3, RNG)
     action, target = np.full((3, 2), 0.5), np.full((3, 2), 2.0)
-    one = plant.step(state, action, RNG, ALL)
-    two = plant.step(plant.sync(one.state, target), action, RNG, ALL)
+    one = sim.step(state, action, RNG, ALL)
+    two = sim.step(sim.sync(one.state, target), action, RNG, ALL)
     for array, value in [(first, 1), (action, 0.5), (target, 2), (one.observation, 1.5), (one.reward, 1.5)]:
         assert (array == value).all()
     assert two.reward.tolist() == [2.5] * 3
@@ -150,17 +150,17 @@ def test_a_terminated_copy_that_cannot_carry_on_is_no_error():
         value = np.array([5.0, np.nan if time else 5.0, 5.0])
         return time + 1, np.column_stack([value, value]), value, np.array([time == 0, time == 0, False])
 
-    plant = open_simulator(Walk(reset=lambda n, rng: (0, np.zeros((n, 2))), step=step))
-    state, _ = plant.reset(3, RNG)
-    result = plant.step(plant.step(state, np.zeros((3, 2)), RNG, ALL).state, np.zeros((3, 2)), RNG, ALL)
+    sim = open_simulator(Walk(reset=lambda n, rng: (0, np.zeros((n, 2))), step=step))
+    state, _ = sim.reset(3, RNG)
+    result = sim.step(sim.step(state, np.zeros((3, 2)), RNG, ALL).state, np.zeros((3, 2)), RNG, ALL)
     np.testing.assert_array_equal(result.reward, [5, np.nan, 5])
     assert result.terminated.tolist() == [False, True, False]
     assert np.isfinite(result.observation).all()
 
 
 def test_score_is_checked():
-    plant = open_simulator(Walk(score=lambda obs, action, after: (after[:, 0] - obs[:, 0], after[:, 1] > 0)))
-    reward, terminated = plant.score(np.zeros((2, 2)), np.zeros((2, 2)), np.array([[1.0, 1], [2, 0]]))
+    sim = open_simulator(Walk(score=lambda obs, action, after: (after[:, 0] - obs[:, 0], after[:, 1] > 0)))
+    reward, terminated = sim.score(np.zeros((2, 2)), np.zeros((2, 2)), np.array([[1.0, 1], [2, 0]]))
     assert (reward.tolist(), terminated.tolist()) == ([1, 2], [True, False])
     with pytest.raises(InputError, match="score returned NaN as reward"):
-        plant.score(np.zeros((1, 2)), np.zeros((1, 2)), np.full((1, 2), np.nan))
+        sim.score(np.zeros((1, 2)), np.zeros((1, 2)), np.full((1, 2), np.nan))

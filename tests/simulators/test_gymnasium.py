@@ -43,23 +43,23 @@ def record(env, steps=25):
     return rows
 
 
-def assert_replays(plant, rows):
-    state, _ = plant.reset(1, rng())
+def assert_replays(sim, rows):
+    state, _ = sim.reset(1, rng())
     for observation, action, after, reward, terminated in rows:
         batch = np.array([observation], dtype=np.float64 if np.ndim(observation) else np.int64)
-        state, *got = plant.step(plant.sync(state, batch), np.array([action]), rng(), ONE)
+        state, *got = sim.step(sim.sync(state, batch), np.array([action]), rng(), ONE)
         np.testing.assert_allclose(got[0][0], after, rtol=1e-5, atol=1e-5)
         assert got[1][0] == pytest.approx(reward, abs=1e-4)
         assert got[2][0] == terminated
 
 
-def play(plant, actions, seed=0, sync=False):
-    state, observation = plant.reset(actions.shape[1], rng(seed))
+def play(sim, actions, seed=0, sync=False):
+    state, observation = sim.reset(actions.shape[1], rng(seed))
     history = []
     for action in actions:
         if sync:  # away and back, so that nothing can be skipped as unchanged
-            state = plant.sync(plant.sync(state, observation[::-1].copy()), observation)
-        state, observation, reward, _ = plant.step(state, action, rng(), np.ones(len(action), dtype=bool))
+            state = sim.sync(sim.sync(state, observation[::-1].copy()), observation)
+        state, observation, reward, _ = sim.step(state, action, rng(), np.ones(len(action), dtype=bool))
         history.append(np.column_stack([observation, reward]))
     return np.array(history)
 
@@ -76,8 +76,8 @@ def test_replays_grids(name):
     def make():
         return gymnasium.make(name, is_slippery=False)
 
-    plant = open_simulator(make)
-    assert_replays(plant, record(make(), 100)[::-1])
+    sim = open_simulator(make)
+    assert_replays(sim, record(make(), 100)[::-1])
 
 
 @needs_mujoco
@@ -92,10 +92,10 @@ def test_replays_mujoco(name):
 @needs_mujoco
 @pytest.mark.parametrize("name", MUJOCO_IDS)
 def test_syncing_mujoco_away_and_back_changes_nothing(name):
-    plant = open_simulator(name)
-    space = plant.layout.action_space
+    sim = open_simulator(name)
+    space = sim.spec.action_space
     actions = rng().uniform(space.low, space.high, (3, 2, *space.shape)) * 0.3
-    np.testing.assert_allclose(play(plant, actions, sync=True), play(plant, actions), rtol=1e-6, atol=1e-6)
+    np.testing.assert_allclose(play(sim, actions, sync=True), play(sim, actions), rtol=1e-6, atol=1e-6)
 
 
 @needs_mujoco
@@ -117,7 +117,7 @@ def test_keeps_speed_beyond_the_sensors_range():
 
 @needs_mujoco
 def test_describes_mujoco_columns():
-    ant, reacher = open_simulator("Ant-v5").layout, open_simulator("Reacher-v5").layout
+    ant, reacher = open_simulator("Ant-v5").spec, open_simulator("Reacher-v5").spec
     assert (ant.quaternions, ant.observation_names[:2], ant.dt) == (
         ((1, 2, 3, 4),),
         ("root.z", "root.qw"),
@@ -163,14 +163,14 @@ def test_keeps_wrappers_and_parameters(make):
 
 
 def test_counts_time_in_the_outermost_steps_and_never_truncates():
-    plant = open_simulator(lambda: Repeat(gymnasium.make("Pendulum-v1", max_episode_steps=20)))
-    assert (plant.step_limit, plant.layout.dt) == (5, pytest.approx(0.2))
-    assert_replays(plant, record(Repeat(PendulumEnv()), 12))
+    sim = open_simulator(lambda: Repeat(gymnasium.make("Pendulum-v1", max_episode_steps=20)))
+    assert (sim.step_limit, sim.spec.dt) == (5, pytest.approx(0.2))
+    assert_replays(sim, record(Repeat(PendulumEnv()), 12))
 
 
 def test_finds_the_step_limit_and_rate():
     cartpole = open_simulator("CartPole-v1")
-    assert (cartpole.step_limit, cartpole.layout.dt, cartpole.can_score) == (500, 0.02, False)
+    assert (cartpole.step_limit, cartpole.spec.dt, cartpole.can_score) == (500, 0.02, False)
     assert open_simulator(lambda: wrappers.TimeLimit(gymnasium.make("CartPole-v1"), 30)).step_limit == 30
     assert open_simulator(PendulumEnv).step_limit is None
 
@@ -212,13 +212,13 @@ def test_does_not_sync_what_it_would_get_wrong(make):
 
 
 def test_notices_an_observation_that_is_changed_only_in_rare_states():
-    plant = open_simulator(
+    sim = open_simulator(
         lambda: wrappers.TransformObservation(Point(), lambda obs: np.minimum(obs, 50), None)
     )
-    state, _ = plant.reset(1, rng())
-    state = plant.step(plant.sync(state, np.array([[60.0]])), np.zeros((1, 1)), rng(), ONE).state
+    state, _ = sim.reset(1, rng())
+    state = sim.step(sim.sync(state, np.array([[60.0]])), np.zeros((1, 1)), rng(), ONE).state
     with pytest.raises(InputError, match="set_observation"):
-        plant.sync(state, np.zeros((1, 1)))
+        sim.sync(state, np.zeros((1, 1)))
 
 
 class Point(gymnasium.Env):
@@ -247,9 +247,9 @@ def test_set_observation_opts_in_and_takes_priority():
             self.state = np.array([np.arctan2(obs[1], obs[0]), obs[2] / 2])
 
     assert_replays(open_simulator(lambda: Delay(Settable())), record(Delay(Settable())))
-    plant = open_simulator(Point)
-    assert_replays(plant, record(Point()))
-    assert plant.layout.observation_names == ("x",)
+    sim = open_simulator(Point)
+    assert_replays(sim, record(Point()))
+    assert sim.spec.observation_names == ("x",)
 
 
 def test_set_observation_is_checked():
@@ -262,31 +262,31 @@ def test_set_observation_is_checked():
 
 
 def test_skips_inactive_copies_and_survives_one_that_will_not_carry_on():
-    plant = open_simulator(Point)
-    state, _ = plant.reset(2, rng())
-    state, action = plant.sync(state, np.array([[-60.0], [0.0]])), np.ones((2, 1))
-    state = plant.step(state, action, rng(), np.array([True, False])).state
-    result = plant.step(state, action, rng(), np.array([True, True]))
+    sim = open_simulator(Point)
+    state, _ = sim.reset(2, rng())
+    state, action = sim.sync(state, np.array([[-60.0], [0.0]])), np.ones((2, 1))
+    state = sim.step(state, action, rng(), np.array([True, False])).state
+    result = sim.step(state, action, rng(), np.array([True, True]))
     np.testing.assert_array_equal(result.reward, [np.nan, 1])
     assert result.terminated.tolist() == [True, False]
 
 
 def test_one_seed_gives_one_result():
-    plant, actions = open_simulator("FrozenLake-v1"), np.ones((6, 20), dtype=np.int64)
-    first, other, again = (play(plant, actions, seed) for seed in (1, 2, 1))
+    sim, actions = open_simulator("FrozenLake-v1"), np.ones((6, 20), dtype=np.int64)
+    first, other, again = (play(sim, actions, seed) for seed in (1, 2, 1))
     assert (first == again).all() and (first != other).any()
     assert len(np.unique(first[-1, :, 0])) > 1
 
 
 def test_states_lease_their_environments():
     made = []
-    plant = open_simulator(lambda: made.append(0) or gymnasium.make("Pendulum-v1"))
+    sim = open_simulator(lambda: made.append(0) or gymnasium.make("Pendulum-v1"))
     actions = np.ones((1, 3, 1))
-    expected, count = play(plant, actions), len(made)
-    held, _ = plant.reset(3, rng())
+    expected, count = play(sim, actions), len(made)
+    held, _ = sim.reset(3, rng())
     assert len(made) == count
-    play(plant, -actions, seed=5)
-    observation = plant.step(held, actions[0], rng(), np.ones(3, dtype=bool)).observation
+    play(sim, -actions, seed=5)
+    observation = sim.step(held, actions[0], rng(), np.ones(3, dtype=bool)).observation
     np.testing.assert_array_equal(observation, expected[0, :, :3])
 
 

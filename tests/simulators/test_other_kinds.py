@@ -173,9 +173,10 @@ def test_an_xml_model_is_corrected(arm):
 
 
 def test_what_an_xml_model_can_sync(arm):
-    assert open_simulator(
-        arm(observe=lambda data: [data.qvel[0], data.qpos[0]])
-    ).layout.observation_names == ("hinge_dot", "hinge")
+    assert open_simulator(arm(observe=lambda data: [data.qvel[0], data.qpos[0]])).spec.observation_names == (
+        "hinge_dot",
+        "hinge",
+    )
 
     def tip(data):
         return [*data.site("tip").xpos[::2], data.qvel[0]]

@@ -31,45 +31,45 @@ class Homesick(gymnasium.Wrapper):
         return self.env.step(action * (os.getpid() == HOME))
 
 
-def played(plant, last_action=0.0):
+def played(sim, last_action=0.0):
     rng, active = np.random.default_rng(0), np.arange(ROWS) != 5
-    state, observation = plant.reset(ROWS, rng)
+    state, observation = sim.reset(ROWS, rng)
     actions = rng.uniform(-1, 1, (5, ROWS, 1))
     actions[-1, -1] = last_action
     for action in actions:
-        state, observation, reward, _ = plant.step(plant.sync(state, observation[::-1]), action, rng, active)
+        state, observation, reward, _ = sim.step(sim.sync(state, observation[::-1]), action, rng, active)
     return np.column_stack([observation, reward])
 
 
 def with_helpers(wrapper, monkeypatch):
     monkeypatch.setenv("OFFENV_CORES", "3")
-    plant = open_simulator(lambda: wrapper(gymnasium.make("Pendulum-v1")))
+    sim = open_simulator(lambda: wrapper(gymnasium.make("Pendulum-v1")))
     monkeypatch.setattr(spread, "_PATIENCE", 0)
     monkeypatch.setattr(spread, "_SLOW_STEP", 0)
-    alone, helpers = played(plant), plant._simulator._helpers
+    alone, helpers = played(sim), sim._simulator._helpers
     while any(helper.close.alive and not helper.ready for helper in helpers):
         time.sleep(0.05)
-    return plant, alone, [helper._process.pid for helper in helpers if helper.ready]
+    return sim, alone, [helper._process.pid for helper in helpers if helper.ready]
 
 
 def test_helpers_change_no_result_report_errors_and_end_with_the_simulator(monkeypatch):
-    plant, alone, pids = with_helpers(Gusty, monkeypatch)
-    assert len(pids) == 2 and np.array_equal(played(plant), alone)
+    sim, alone, pids = with_helpers(Gusty, monkeypatch)
+    assert len(pids) == 2 and np.array_equal(played(sim), alone)
     with pytest.raises(InputError, match="jammed away"):
-        played(plant, 1.5)
-    assert np.array_equal(played(plant), alone)
-    del plant
+        played(sim, 1.5)
+    assert np.array_equal(played(sim), alone)
+    del sim
     gc.collect()
     assert not any(map(psutil.pid_exists, pids))
 
 
 def test_a_helper_that_dies_is_reported_and_done_without(monkeypatch):
-    plant, alone, _ = with_helpers(Gusty, monkeypatch)
+    sim, alone, _ = with_helpers(Gusty, monkeypatch)
     with pytest.raises(InputError, match="has died"):
-        played(plant, -1.5)
-    assert np.array_equal(played(plant), alone)
+        played(sim, -1.5)
+    assert np.array_equal(played(sim), alone)
 
 
 def test_an_environment_that_differs_elsewhere_stays_at_home(monkeypatch):
-    plant, alone, pids = with_helpers(Homesick, monkeypatch)
-    assert pids == [] and np.array_equal(played(plant), alone)
+    sim, alone, pids = with_helpers(Homesick, monkeypatch)
+    assert pids == [] and np.array_equal(played(sim), alone)

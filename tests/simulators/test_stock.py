@@ -42,24 +42,24 @@ MAKERS = {name: partial(gymnasium.make, name) for name in PLAIN.split()} | {
 }
 
 
-def as_arrays(plant):
-    return isinstance(plant._simulator, StockBatch)
+def as_arrays(sim):
+    return isinstance(sim._simulator, StockBatch)
 
 
 @pytest.mark.parametrize("make", MAKERS.values(), ids=MAKERS)
 def test_it_starts_steps_and_ends_as_gymnasium_does(make):
-    plant, env, rng = open_simulator(make), make(), np.random.default_rng(5)
-    assert as_arrays(plant)
+    sim, env, rng = open_simulator(make), make(), np.random.default_rng(5)
+    assert as_arrays(sim)
     starts = np.array([env.reset(seed=seed)[0] for seed in range(100, 400)])
-    for ours, theirs in zip(plant.reset(2000, rng)[1].T, starts.T, strict=True):
+    for ours, theirs in zip(sim.reset(2000, rng)[1].T, starts.T, strict=True):
         assert ks_2samp(ours, theirs).pvalue > 1e-5
 
     envs = [make() for _ in range(16)]
     seen = np.array([env.reset(seed=100 + row)[0] for row, env in enumerate(envs)], float)
-    state, alive = plant.reset(16, rng)[0], np.ones(16, bool)
+    state, alive = sim.reset(16, rng)[0], np.ones(16, bool)
     for _ in range(30):
         actions = random_actions(env.action_space, 16, rng)
-        state, *ours = plant.step(plant.sync(state, seen), actions, rng, alive)
+        state, *ours = sim.step(sim.sync(state, seen), actions, rng, alive)
         for row in np.flatnonzero(alive):
             seen[row], reward, ended, *_ = envs[row].step(as_sample(env.action_space, actions[row]))
             np.testing.assert_allclose(ours[0][row], seen[row], rtol=1e-4, atol=1e-4)
@@ -79,19 +79,19 @@ def test_a_patched_class_is_not_replaced_by_the_equations(monkeypatch):
 
 
 def test_edits_to_the_model_survive_pickling():
-    plant = open_simulator(heavy_cheetah)
-    assert np.array_equal(trace(cloudpickle.loads(cloudpickle.dumps(plant))), trace(plant))
+    sim = open_simulator(heavy_cheetah)
+    assert np.array_equal(trace(cloudpickle.loads(cloudpickle.dumps(sim))), trace(sim))
 
 
 @pytest.mark.parametrize("name", ["Walker2d-v5", "Reacher-v5"])
 def test_the_number_of_threads_changes_nothing(name, monkeypatch):
     def played(cores):
         monkeypatch.setenv("OFFENV_CORES", cores)
-        plant, rng = open_simulator(name), np.random.default_rng(0)
-        state, _ = plant.reset(50, rng)
+        sim, rng = open_simulator(name), np.random.default_rng(0)
+        state, _ = sim.reset(50, rng)
         for _ in range(20):
-            action = random_actions(plant.layout.action_space, 50, rng)
-            state, observation, *_ = plant.step(state, action, rng, np.ones(50, bool))
+            action = random_actions(sim.spec.action_space, 50, rng)
+            state, observation, *_ = sim.step(state, action, rng, np.ones(50, bool))
         return observation
 
     assert np.array_equal(played("1"), played("3"))

@@ -46,8 +46,8 @@ def previous_action(actions):
 
 
 def mistakes(task, logs, seed=0):
-    plant = open_simulator(task.simulator)
-    return find_mistakes(plant, prepare(logs, plant), seed)
+    sim = open_simulator(task.simulator)
+    return find_mistakes(sim, prepare(logs, sim), seed)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from scipy import stats
 import offenv
 from offenv.bench.gaps import GAP_TASKS, slider_task
 from offenv.bench.machines import Feedback, Slider, Walker
-from offenv.trust.ranking import Entrant, rank
+from offenv.trust.ranking import ErrorComponents, rank
 
 GRID = replace(GAP_TASKS["slippery-grid"](), horizon=30)
 WALKERS = {"low": Walker(1), "high": Walker(3), "twin": Walker(3)}
@@ -22,7 +22,9 @@ def comparison():
 
 
 def test_independent_estimates_follow_students_t():
-    ranking = rank([Entrant(0.0, 3.0, 8), Entrant(4.0, 4.0, 8)], 0.9, np.random.default_rng(0))
+    ranking = rank(
+        [ErrorComponents(0.0, 3.0, 8), ErrorComponents(4.0, 4.0, 8)], 0.9, np.random.default_rng(0)
+    )
     assert ranking.probability_best[1] == pytest.approx(stats.t(8).cdf(4 / 5), abs=0.01)
     assert ranking.half_widths[0][1] == pytest.approx(5 * stats.t(8).ppf(0.95))
 
@@ -33,7 +35,7 @@ def test_spare_starts_that_only_one_policy_used_widen_the_difference():
     entrants = []
     for n in (4000, 16_000):
         error = np.sqrt(1 / 4000 + 1 / n)
-        entrants.append(Entrant(0.0, error, 1000, error, 0.0, (returns, spare[:n]), members))
+        entrants.append(ErrorComponents(0.0, error, 1000, error, 0.0, (returns, spare[:n]), members))
     exact = np.sqrt(1 / 4000 - 1 / 16_000)
     assert rank(entrants, 0.9, rng).half_widths[0][1] == pytest.approx(1.645 * exact, rel=0.05)
 

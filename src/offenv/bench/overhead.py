@@ -35,8 +35,8 @@ def _rows(name: str) -> Iterator[dict[str, Any]]:
     task = tasks[experiment.swept_target]
     logs = task.logs(_EPISODES, _SEED)
     better = ground(task.simulator, logs, seed=_SEED)
-    plant = open_simulator(better)
-    actor, objective = open_policy(task.policy, plant.layout), Objective(task.gamma, int(task.horizon))
+    sim = open_simulator(better)
+    policy, objective = open_policy(task.policy, sim.spec), Objective(task.gamma, int(task.horizon))
 
     def row(what: str, ours: float, bare: float) -> dict[str, Any]:
         return {"task": experiment.title, "what": what, "seconds": ours, "bare": bare, "ratio": ours / bare}
@@ -49,7 +49,7 @@ def _rows(name: str) -> Iterator[dict[str, Any]]:
     for _ in range(_REPEATS):  # in turns, since the machine's speed wanders
         began = time.perf_counter()
         with serial_algebra():
-            episodes = len(roll_out(actor, plant, objective, stream(_SEED, "rollouts")).returns)
+            episodes = len(roll_out(policy, sim, objective, stream(_SEED, "rollouts")).returns)
         seconds = time.perf_counter() - began
         physics = episodes * bare["Running the corrected simulator"].seconds_an_episode()
         rows.append(row("rollouts in the grounded simulator", seconds, physics))
@@ -61,7 +61,7 @@ def _rows(name: str) -> Iterator[dict[str, Any]]:
         compare(policies, task.simulator, logs, gamma=task.gamma, horizon=task.horizon, grounded=better)
     first, *_, last = next(times for label, _, times in stages if label == "Policies")
     physics, further = 0.0, len(policies) - 1
-    for (label, replay), each in zip(bare.items(), (open_simulator(task.simulator), plant), strict=True):
+    for (label, replay), each in zip(bare.items(), (open_simulator(task.simulator), sim), strict=True):
         cost = sum(cost for own, cost, times in stages if own == label and times[0] > first)
         episodes = cost / (each.step_cost + IDLE_COST) / task.horizon
         physics += episodes * median(replay.seconds_an_episode() for _ in range(_REPEATS))

@@ -9,7 +9,7 @@ import numpy as np
 
 from offenv.core.episodes import Episode, Logs
 from offenv.core.objective import Objective
-from offenv.core.protocols import Actor, Plant
+from offenv.core.protocols import BatchedSimulator, Policy
 from offenv.core.seeds import stream
 from offenv.policies.open import open_policy
 from offenv.simulators.open import open_simulator
@@ -32,9 +32,9 @@ class Task:
         shares = np.array_split(np.arange(episodes), len(self.controllers))
         logged: list[Episode] = []
         for (name, controller), share in zip(self.controllers.items(), shares, strict=True):
-            actor = open_policy(controller, real.layout)
+            policy = open_policy(controller, real.spec)
             for n in _batch_sizes(len(share), real):
-                logged += _log(actor, real, n, length, name, rng)
+                logged += _log(policy, real, n, length, name, rng)
         return Logs(logged)
 
     def truth(self, episodes: int = 100_000) -> tuple[float, float]:
@@ -42,28 +42,28 @@ class Task:
         if self.exact_value is not None:
             return self.exact_value, 0.0
         real, rng = open_simulator(self.real), stream(0, "truth")
-        actor = open_policy(self.policy, real.layout)
+        policy = open_policy(self.policy, real.spec)
         steps = Objective(self.gamma, None if math.isinf(self.horizon) else int(self.horizon)).steps
         returns = [
             np.asarray(episode.rewards) @ self.gamma ** np.arange(len(episode))
             for n in _batch_sizes(episodes, real)
-            for episode in _log(actor, real, n, steps, None, rng)
+            for episode in _log(policy, real, n, steps, None, rng)
         ]
         return float(np.mean(returns)), float(np.std(returns) / math.sqrt(episodes))
 
 
-def _batch_sizes(total: int, plant: Plant) -> list[int]:
-    return np.diff([*range(0, total, plant.max_batch), total]).tolist()
+def _batch_sizes(total: int, sim: BatchedSimulator) -> list[int]:
+    return np.diff([*range(0, total, sim.max_batch), total]).tolist()
 
 
 def _log(
-    actor: Actor, real: Plant, n: int, length: int, name: str | None, rng: np.random.Generator
+    policy: Policy, real: BatchedSimulator, n: int, length: int, name: str | None, rng: np.random.Generator
 ) -> list[Episode]:
     state, observation = real.reset(n, rng)
-    memory, alive, lengths = actor.reset(n), np.ones(n, bool), np.zeros(n, int)
+    memory, alive, lengths = policy.reset(n), np.ones(n, bool), np.zeros(n, int)
     seen, steps = [observation], []
     while alive.any() and len(steps) < length:
-        memory, action = actor.act(memory, observation, rng)
+        memory, action = policy.act(memory, observation, rng)
         state, observation, reward, terminated = real.step(state, action, rng, alive)
         seen.append(observation)
         steps.append((action, reward, terminated))

@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 
 from offenv.core.arrays import Array
-from offenv.core.layout import Layout
+from offenv.core.spec import EnvSpec
 
 
 class Simulator(Protocol):
@@ -29,14 +29,14 @@ class Step(NamedTuple):
     terminated: Array
 
 
-class Plant(Protocol):
+class BatchedSimulator(Protocol):
     """A simulator as offenv's own layers use it: checked, with every optional member filled in.
 
     Arrays are float64 `(n, width)` for a Box and int64 `(n,)` for a Discrete, and belong to the caller.
     """
 
     @property
-    def layout(self) -> Layout: ...
+    def spec(self) -> EnvSpec: ...
     @property
     def can_sync(self) -> bool: ...
     @property
@@ -72,7 +72,7 @@ class Plant(Protocol):
     def score(self, observation: Array, action: Array, next_observation: Array) -> tuple[Array, Array]: ...
 
 
-class Actor(Protocol):
+class Policy(Protocol):
     """A policy as offenv's own layers use it: checked, and always with memory."""
 
     @property

@@ -6,8 +6,8 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 from offenv.core.arrays import Array
-from offenv.core.layout import Layout, indices
 from offenv.core.objective import Objective
+from offenv.core.spec import EnvSpec, indices
 from offenv.core.transitions import Transitions
 from offenv.learning.ratio import FOLDS, TANH_CAP, fit_log_ratio
 from offenv.rollouts.occupancy import Occupancy
@@ -32,7 +32,7 @@ class Beta:
 
 
 def fit_beta(
-    layout: Layout,
+    spec: EnvSpec,
     logs: Transitions,
     occupancy: Occupancy,
     objective: Objective,
@@ -40,7 +40,7 @@ def fit_beta(
     form: str = "logistic",
 ) -> Beta:
     """`form` names the objective and the network's last layer, as in `fit_log_ratio`."""
-    states, actions = layout.observation_space, layout.action_space
+    states, actions = spec.observation_space, spec.action_space
     timed = objective.horizon is not None
     if isinstance(states, Discrete) and isinstance(actions, Discrete):
         logged, simulated = (
@@ -51,7 +51,7 @@ def fit_beta(
             logged, simulated, occupancy, timed, rng, TANH_CAP if form == "tanh" else np.inf
         )
     else:
-        rows, times, shares = _by_regression(layout, logs, occupancy, timed, rng, form)
+        rows, times, shares = _by_regression(spec, logs, occupancy, timed, rng, form)
     found = float(shares.sum())
     return Beta(rows, times, shares * (occupancy.weight.sum() / found), found)
 
@@ -85,14 +85,14 @@ def _by_counting(
 
 
 def _by_regression(
-    layout: Layout, logs: Transitions, occupancy: Occupancy, timed: bool, rng: np.random.Generator, form: str
+    spec: EnvSpec, logs: Transitions, occupancy: Occupancy, timed: bool, rng: np.random.Generator, form: str
 ) -> tuple[Array, Array, Array]:
     last = max(int(occupancy.time.max()), 1)
 
     def points(steps: Transitions | Occupancy, rows: Array, times: Array) -> Array:
         # The logarithm spreads out the first steps, where the occupancy changes fastest.
         clock = [times / last, np.log1p(times)] if timed else []
-        encoded = layout.encode(steps.observation[rows], steps.action[rows])
+        encoded = spec.encode(steps.observation[rows], steps.action[rows])
         return np.column_stack([encoded, *clock]).astype(np.float32)
 
     def some_times(n: int) -> Array:

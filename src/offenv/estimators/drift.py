@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from offenv.core.arrays import Array
-from offenv.core.protocols import Plant
+from offenv.core.protocols import BatchedSimulator
 from offenv.core.transitions import Transitions
-from offenv.estimators.problem import Drift
-from offenv.grounding.corrected import HeldOutTwins
+from offenv.estimators.problem import MultiStepError
+from offenv.grounding.corrected import OutOfFoldPredictions
 from offenv.rollouts.replay import replay
 
 _STEPS, _DRAWS = 10, 4
@@ -18,8 +18,12 @@ _FEWEST_STRETCHES = 8
 
 
 def measure_drift(
-    base: Plant, corrected: Plant, logs: Transitions, twins: HeldOutTwins, rng: np.random.Generator
-) -> Drift | None:
+    base: BatchedSimulator,
+    corrected: BatchedSimulator,
+    logs: Transitions,
+    twins: OutOfFoldPredictions,
+    rng: np.random.Generator,
+) -> MultiStepError | None:
     """Both run on the logged actions, synced every few steps; each episode under a member that it judges."""
     if twins.members is None:
         return None
@@ -44,14 +48,14 @@ def measure_drift(
     if len(ends) < _FEWEST_STRETCHES:
         return None
 
-    layout, real = base.layout, logs.next_observation[ends]
-    motion = np.sqrt(np.mean(layout.difference(real, logs.observation[ends - steps + 1]) ** 2, axis=0))
-    columns = np.setdiff1d(np.flatnonzero(motion > 1e-7 * np.abs(real).max(axis=0)), layout.exogenous)
+    spec, real = base.spec, logs.next_observation[ends]
+    motion = np.sqrt(np.mean(spec.difference(real, logs.observation[ends - steps + 1]) ** 2, axis=0))
+    columns = np.setdiff1d(np.flatnonzero(motion > 1e-7 * np.abs(real).max(axis=0)), spec.exogenous)
     if not len(columns):
         return None
-    misses = [layout.difference(real[None], run.observation[:, ends])[..., columns] for run in runs]
+    misses = [spec.difference(real[None], run.observation[:, ends])[..., columns] for run in runs]
     before, after = (_error_of_the_mean(miss) for miss in misses)
-    return Drift(steps, columns, motion[columns], before, after, _beyond_its_noise(misses[1]))
+    return MultiStepError(steps, columns, motion[columns], before, after, _beyond_its_noise(misses[1]))
 
 
 def _error_of_the_mean(miss: Array) -> Array:

@@ -8,16 +8,16 @@ from operator import attrgetter
 
 import numpy as np
 
-from offenv.core.protocols import Actor
+from offenv.core.protocols import Policy
 from offenv.core.seeds import stream
 from offenv.core.words import counted, listed
 from offenv.estimators.drift import measure_drift
 from offenv.estimators.grounded_error import error_of_the_drift, standard_error
 from offenv.estimators.paired import PairedCorrection, paired_correction
-from offenv.estimators.problem import Doubt, Drift, Estimator, Finding, Problem
+from offenv.estimators.problem import Doubt, Estimator, MultiStepError, Problem, RawEstimate
 from offenv.grounding.fit import fit_model
 from offenv.rollouts.run import BUDGET, Rollouts, roll_out
-from offenv.rollouts.starts import insist_on_sync
+from offenv.rollouts.starts import require_sync
 
 # Of the value, where nothing else widens the interval. Their noise is most of a quick look's error, so
 # these rollouts are hurried less than the rest of it.
@@ -28,32 +28,32 @@ _UNMEASURED = PairedCorrection(0.0, math.inf)
 
 
 def prepare(problem: Problem) -> Estimator:
-    insist_on_sync(problem.plant, 'The method "grounded"', ', or use the method "beta-dice"')
+    require_sync(problem.sim, 'The method "grounded"', ', or use the method "beta-dice"')
     grounding = problem.for_logs.once(
-        "grounding", lambda: fit_model(problem.plant, problem.logs, problem.seed, problem.quick)
+        "grounding", lambda: fit_model(problem.sim, problem.logs, problem.seed, problem.quick)
     )
     model, twins, logged = grounding.model, grounding.twins, len(problem.logs)
     if grounding.sample is not None:
         problem = replace(problem, logs=grounding.sample.of(problem.logs))
-    plant, corrections = model.onto(problem.plant), model.describe()
+    sim, corrections = model.onto(problem.sim), model.describe()
     note = "Held-out logs show no gap to correct in the simulator."
     if corrections:
         note = f"Held-out logs approved correcting the simulator with {listed(corrections)}."
 
     drift = problem.for_logs.once(
         "drift",
-        lambda: measure_drift(problem.plant, plant, problem.logs, twins, stream(problem.seed, "drift")),
+        lambda: measure_drift(problem.sim, sim, problem.logs, twins, stream(problem.seed, "drift")),
     )
     notes, doubts = _about_drift(drift, bool(corrections))
     if grounding.sample is not None:
         notes.append(f"The correction was learnt from {len(problem.logs):,} of the {logged:,} logged steps.")
 
-    def estimate(actor: Actor, simulated: Rollouts) -> Finding:
+    def estimate(policy: Policy, simulated: Rollouts) -> RawEstimate:
         rollouts = simulated
         if corrections:
             rollouts = roll_out(
-                actor,
-                plant,
+                policy,
+                sim,
                 problem.objective,
                 stream(problem.seed, "grounded rollouts"),
                 budget=_QUICK_BUDGET if problem.quick else BUDGET,
@@ -65,7 +65,7 @@ def prepare(problem: Problem) -> Estimator:
         paired = _UNMEASURED
         if not problem.quick:
             paired = paired_correction(problem, twins, rollouts.occupancy, stream(problem.seed, "paired"))
-        return Finding(
+        return RawEstimate(
             rollouts.value + paired.shrunk,
             standard_error(problem, simulated, rollouts, paired, drift, twins.cause_found),
             degrees_of_freedom=float(np.clip(problem.logs.episodes - 1, 2, 12)),
@@ -73,14 +73,14 @@ def prepare(problem: Problem) -> Estimator:
             notes=(note, *notes),
             doubts=(*doubts, *_doubts(paired, rollouts)),
             rollouts=rollouts,
-            plant=plant if corrections else None,
+            sim=sim if corrections else None,
             drift=drift,
         )
 
     return estimate
 
 
-def _about_drift(drift: Drift | None, corrected: bool) -> tuple[list[str], list[Doubt]]:
+def _about_drift(drift: MultiStepError | None, corrected: bool) -> tuple[list[str], list[Doubt]]:
     if drift is None:
         return [], []
     before, after, unexplained = (

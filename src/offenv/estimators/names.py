@@ -6,7 +6,7 @@ from functools import partial
 from importlib import import_module
 
 from offenv.core.errors import InputError
-from offenv.core.protocols import Plant
+from offenv.core.protocols import BatchedSimulator
 from offenv.estimators.problem import Method
 
 BETAS = ("logistic", "tanh", "squared")
@@ -61,8 +61,8 @@ def check_method(name: object, gamma: float, beta: object, readout: object) -> N
             raise InputError(f"The method {name!r} takes no {option}. Leave it out, or use one of {takers}.")
 
 
-def resolve(name: str, plant: Plant) -> tuple[str, Method]:
+def resolve(name: str, sim: BatchedSimulator) -> tuple[str, Method]:
     if name == "auto":
-        name = "grounded" if plant.can_sync else "beta-dice"
+        name = "grounded" if sim.can_sync else "beta-dice"
     entry = _METHODS[name]
     return name, partial(import_module(f"offenv.estimators.{entry.module}").prepare, *entry.arguments)

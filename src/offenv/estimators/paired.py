@@ -8,7 +8,7 @@ from offenv.core.arrays import Array
 from offenv.estimators.beta import fit_beta
 from offenv.estimators.problem import Problem
 from offenv.estimators.value import fit_value
-from offenv.grounding.corrected import HeldOutTwins
+from offenv.grounding.corrected import OutOfFoldPredictions
 from offenv.learning.folds import Split
 from offenv.rollouts.occupancy import Occupancy
 
@@ -26,10 +26,10 @@ class PairedCorrection:
 
 
 def paired_correction(
-    problem: Problem, twins: HeldOutTwins, occupancy: Occupancy, rng: np.random.Generator
+    problem: Problem, twins: OutOfFoldPredictions, occupancy: Occupancy, rng: np.random.Generator
 ) -> PairedCorrection:
     """sum of beta * [(r - r_twin) + gamma * (V(s', t + 1) - V(s'_twin, t + 1))], V being 0 on termination."""
-    logs, layout, objective = problem.logs, problem.plant.layout, problem.objective
+    logs, spec, objective = problem.logs, problem.sim.spec, problem.objective
     real = (logs.next_observation, logs.reward, logs.terminated)
     simulated = (twins.observation, *_outcomes(problem, twins))
     if all(
@@ -37,8 +37,8 @@ def paired_correction(
     ):
         return PairedCorrection(0.0, 0.0)
 
-    beta = fit_beta(layout, logs, occupancy, objective, rng, problem.beta)
-    value = fit_value(layout, occupancy, objective, rng)
+    beta = fit_beta(spec, logs, occupancy, objective, rng, problem.beta)
+    value = fit_value(spec, occupancy, objective, rng)
     twinned = np.isin(beta.rows, twins.rows)
     rows, later = beta.rows[twinned], beta.times[twinned] + 1
     twin = np.searchsorted(twins.rows, rows)
@@ -57,10 +57,10 @@ def paired_correction(
     return PairedCorrection(float(by_unit.sum()), float(by_unit.std(ddof=1) * np.sqrt(split.units)))
 
 
-def _outcomes(problem: Problem, twins: HeldOutTwins) -> tuple[Array, Array]:
+def _outcomes(problem: Problem, twins: OutOfFoldPredictions) -> tuple[Array, Array]:
     """Each draw's reward and chance of termination."""
     if twins.reward is not None and twins.termination_chance is not None:
         return twins.reward, twins.termination_chance
     start, action = problem.logs.observation[twins.rows], problem.logs.action[twins.rows]
-    scored = np.array([problem.plant.score(start, action, reached) for reached in twins.observation], float)
+    scored = np.array([problem.sim.score(start, action, reached) for reached in twins.observation], float)
     return scored[:, 0], scored[:, 1]

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from offenv.core.arrays import Array
 from offenv.core.objective import Objective
-from offenv.core.protocols import Actor, Plant
+from offenv.core.protocols import BatchedSimulator, Policy
 from offenv.core.transitions import Transitions
 from offenv.rollouts.occupancy import Occupancy
 from offenv.rollouts.run import Rollouts
@@ -31,7 +31,7 @@ class Memo:
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    plant: Plant
+    sim: BatchedSimulator
     logs: Transitions
     objective: Objective
     seed: int
@@ -44,7 +44,7 @@ class Problem:
     @property
     def can_simulate(self) -> bool:
         """False if there are only files of the simulator's rollouts."""
-        return self.plant.step_cost < math.inf
+        return self.sim.step_cost < math.inf
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Doubt:
 
 
 @dataclass(frozen=True, eq=False)
-class Drift:
+class MultiStepError:
     """Root mean squared errors some steps ahead, on held-out logs. The arrays go by `columns`."""
 
     steps: int
@@ -68,7 +68,7 @@ class Drift:
 
 
 @dataclass(frozen=True, eq=False)
-class Finding:
+class RawEstimate:
     value: float
     standard_error: float  # from resampled episodes and rollout noise together
     degrees_of_freedom: float  # of that standard error
@@ -77,11 +77,11 @@ class Finding:
     doubts: tuple[Doubt, ...] = ()
     uses_logs: bool = True
     rollouts: Rollouts | None = None  # the episodes behind the value, if it comes from any
-    plant: Plant | None = None  # the corrected simulator that ran them
-    drift: Drift | None = None
+    sim: BatchedSimulator | None = None  # the corrected simulator that ran them
+    drift: MultiStepError | None = None
 
 
 # Given a policy and its rollouts in the uncorrected simulator.
-Estimator = Callable[[Actor, Rollouts], Finding]
+Estimator = Callable[[Policy, Rollouts], RawEstimate]
 # Does, once, the work that does not depend on the policy.
 Method = Callable[[Problem], Estimator]

@@ -8,18 +8,18 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 from offenv.core.arrays import Array
-from offenv.core.protocols import Actor, Plant, Step
+from offenv.core.protocols import BatchedSimulator, Policy, Step
 from offenv.core.seeds import stream
 from offenv.core.transitions import Transitions
-from offenv.estimators.problem import Doubt, Estimator, Finding, Problem
-from offenv.grounding.corrected import CorrectedPlant, insist_on_outcomes
+from offenv.estimators.problem import Doubt, Estimator, Problem, RawEstimate
+from offenv.grounding.corrected import CorrectedSimulator, require_outcomes
 from offenv.grounding.discrete.cells import Cells
 from offenv.learning import losses
 from offenv.learning.scaling import Scaling
 from offenv.learning.training import train
 from offenv.rollouts.replay import replay
 from offenv.rollouts.run import Rollouts, roll_out
-from offenv.rollouts.starts import insist_on_sync
+from offenv.rollouts.starts import require_sync
 
 # From an observation, an action and the simulator's step, to the corrected observation, reward and ending.
 Correction = Callable[[Array, Array, Step, np.random.Generator], tuple[Array, Array, Array]]
@@ -33,35 +33,35 @@ _UNCHECKED = Doubt(
 
 
 def prepare(problem: Problem) -> Estimator:
-    base, logs = problem.plant, problem.logs
-    insist_on_sync(base, 'The method "residual"', ', or use the method "beta-dice"')
-    fit = _by_counts if isinstance(base.layout.observation_space, Discrete) else _by_network
+    base, logs = problem.sim, problem.logs
+    require_sync(base, 'The method "residual"', ', or use the method "beta-dice"')
+    fit = _by_counts if isinstance(base.spec.observation_space, Discrete) else _by_network
     correction = problem.for_logs.once("residual", lambda: fit(base, logs, stream(problem.seed, "residual")))
-    plant = _ResidualPlant(base, correction)
+    sim = _ResidualSimulator(base, correction)
 
-    def estimate(actor: Actor, simulated: Rollouts) -> Finding:
+    def estimate(policy: Policy, simulated: Rollouts) -> RawEstimate:
         rng = stream(problem.seed, "residual rollouts")
-        found = roll_out(actor, plant, problem.objective, rng, label="Running the corrected simulator")
+        found = roll_out(policy, sim, problem.objective, rng, label="Running the corrected simulator")
         freedom = len(found.returns) - 1
-        return Finding(
+        return RawEstimate(
             found.value,
             found.standard_error,
             freedom,
             found.occupancy,
             doubts=(_UNCHECKED,),
             rollouts=found,
-            plant=plant,
+            sim=sim,
         )
 
     return estimate
 
 
-def _by_network(plant: Plant, logs: Transitions, rng: np.random.Generator) -> Correction:
-    layout, twins = plant.layout, replay(plant, logs, logs.action[None], rng)
-    rows = insist_on_outcomes(twins.valid[0] & logs.next_known)
-    moved = layout.without_exogenous(layout.difference(logs.next_observation, twins.observation[0]))
-    errors = np.column_stack([moved, (logs.reward - twins.reward[0]) * (not plant.can_score)])[rows]
-    inputs = layout.encode(logs.observation[rows], logs.action[rows])
+def _by_network(sim: BatchedSimulator, logs: Transitions, rng: np.random.Generator) -> Correction:
+    spec, twins = sim.spec, replay(sim, logs, logs.action[None], rng)
+    rows = require_outcomes(twins.valid[0] & logs.next_known)
+    moved = spec.without_exogenous(spec.difference(logs.next_observation, twins.observation[0]))
+    errors = np.column_stack([moved, (logs.reward - twins.reward[0]) * (not sim.can_score)])[rows]
+    inputs = spec.encode(logs.observation[rows], logs.action[rows])
     scaling, size = Scaling.of(inputs), np.sqrt(np.mean(errors**2, axis=0))
     trains = 1.0 * (np.arange(len(rows)) * 50 // len(rows) % 10 != 5)[None]  # the rest says when to stop
     targets = errors / np.where(size > 0, size, 1)
@@ -72,23 +72,23 @@ def _by_network(plant: Plant, logs: Transitions, rng: np.random.Generator) -> Co
     def correct(
         start: Array, action: Array, twin: Step, rng: np.random.Generator
     ) -> tuple[Array, Array, Array]:
-        inputs = np.clip(scaling(layout.encode(start, action)), -_FARTHEST, _FARTHEST)
+        inputs = np.clip(scaling(spec.encode(start, action)), -_FARTHEST, _FARTHEST)
         error = size * network.predict(0, inputs)
         return twin.observation + error[:, :-1], twin.reward + error[:, -1], twin.terminated
 
     return correct
 
 
-def _by_counts(plant: Plant, logs: Transitions, rng: np.random.Generator) -> Correction:
+def _by_counts(sim: BatchedSimulator, logs: Transitions, rng: np.random.Generator) -> Correction:
     """A step goes like one of its cell's logged steps, among which the simulator's own counts as one more."""
-    cells, rows = Cells.of(plant.layout, logs.action), insist_on_outcomes(logs.next_known)
-    logged = cells.cell(plant.layout, logs.observation[rows], logs.action[rows])
+    cells, rows = Cells.of(sim.spec, logs.action), require_outcomes(logs.next_known)
+    logged = cells.cell(sim.spec, logs.observation[rows], logs.action[rows])
     rows, logged = rows[np.argsort(logged)], np.sort(logged)
 
     def correct(
         start: Array, action: Array, twin: Step, rng: np.random.Generator
     ) -> tuple[Array, Array, Array]:
-        cell = cells.cell(plant.layout, start, action)
+        cell = cells.cell(sim.spec, start, action)
         end = np.searchsorted(logged, cell, "right")
         drawn = rng.integers(np.searchsorted(logged, cell), end + 1)
         row, own = rows[np.minimum(drawn, len(rows) - 1)], drawn == end
@@ -105,8 +105,8 @@ class _Copies:
     observation: Array
 
 
-class _ResidualPlant(CorrectedPlant):
-    def __init__(self, base: Plant, correction: Correction) -> None:
+class _ResidualSimulator(CorrectedSimulator):
+    def __init__(self, base: BatchedSimulator, correction: Correction) -> None:
         super().__init__(base, own_cost=2.0)
         self._correction = correction
 

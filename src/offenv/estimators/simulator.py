@@ -1,17 +1,17 @@
 """`simulator`: the baseline that believes the simulator and ignores the logs."""
 
-from offenv.core.protocols import Actor
-from offenv.estimators.problem import Doubt, Estimator, Finding, Problem
+from offenv.core.protocols import Policy
+from offenv.estimators.problem import Doubt, Estimator, Problem, RawEstimate
 from offenv.rollouts.run import Rollouts
 
 
 def prepare(problem: Problem) -> Estimator:
-    def estimate(actor: Actor, simulated: Rollouts) -> Finding:
+    def estimate(policy: Policy, simulated: Rollouts) -> RawEstimate:
         doubt = Doubt(
             "This is the simulator's own value. Its interval covers rollout noise, not the gap to reality."
         )
         episodes = len(simulated.returns)
-        return Finding(
+        return RawEstimate(
             simulated.value,
             simulated.standard_error,
             episodes - 1,

@@ -6,8 +6,8 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 from offenv.core.arrays import Array
-from offenv.core.layout import Layout
 from offenv.core.objective import Objective
+from offenv.core.spec import EnvSpec
 from offenv.learning import losses
 from offenv.learning.scaling import Scaling
 from offenv.learning.training import train
@@ -21,7 +21,7 @@ _FOLDS = 2
 
 
 def fit_value(
-    layout: Layout, occupancy: Occupancy, objective: Objective, rng: np.random.Generator
+    spec: EnvSpec, occupancy: Occupancy, objective: Objective, rng: np.random.Generator
 ) -> ValueFunction:
     horizon = np.inf if objective.horizon is None else objective.horizon
 
@@ -29,13 +29,13 @@ def fit_value(
         """Zero while the horizon is too far off to matter, and one at the horizon."""
         return time / horizon if objective.gamma == 1 else objective.gamma ** np.maximum(horizon - time, 0)
 
-    fit = _tabulated if isinstance(layout.observation_space, Discrete) else _regressed
-    value = fit(layout, occupancy, lateness(occupancy.time), rng)
+    fit = _tabulated if isinstance(spec.observation_space, Discrete) else _regressed
+    value = fit(spec, occupancy, lateness(occupancy.time), rng)
     return lambda observation, time: value(observation, lateness(time)) * (time < horizon)
 
 
 def _tabulated(
-    layout: Layout, occupancy: Occupancy, lateness: Array, rng: np.random.Generator
+    spec: EnvSpec, occupancy: Occupancy, lateness: Array, rng: np.random.Generator
 ) -> ValueFunction:
     def period(lateness: Array) -> Array:
         return np.minimum(np.sqrt(np.maximum(1 - lateness, 0)) * _TIME_BINS, _TIME_BINS - 1).astype(int)
@@ -60,10 +60,10 @@ def _tabulated(
 
 
 def _regressed(
-    layout: Layout, occupancy: Occupancy, lateness: Array, rng: np.random.Generator
+    spec: EnvSpec, occupancy: Occupancy, lateness: Array, rng: np.random.Generator
 ) -> ValueFunction:
     def points(observation: Array, lateness: Array) -> Array:
-        return np.column_stack([layout.encode_observation(observation), lateness, lateness**8])
+        return np.column_stack([spec.encode_observation(observation), lateness, lateness**8])
 
     inputs, returns = points(occupancy.observation, lateness), occupancy.return_to_go[:, None]
     scaling, size = Scaling.of(inputs), Scaling.of(returns)

@@ -6,18 +6,18 @@ import numpy as np
 
 from offenv.core.arrays import Array
 from offenv.core.errors import InputError
-from offenv.core.protocols import Plant
+from offenv.core.protocols import BatchedSimulator
 from offenv.learning.folds import MEMBERS
 
 
-class CorrectedPlant:
+class CorrectedSimulator:
     """Each copy follows one ensemble member for a whole episode; its state names them as `members`."""
 
     can_sync, unlimited = True, False
 
-    def __init__(self, base: Plant, own_cost: float, copies: int = 1) -> None:
+    def __init__(self, base: BatchedSimulator, own_cost: float, copies: int = 1) -> None:
         self.base = base
-        self.layout = base.layout
+        self.spec = base.spec
         self.can_score = base.can_score
         self.step_limit = base.step_limit
         self.max_batch = max(base.max_batch // copies, 1)
@@ -33,7 +33,7 @@ class CorrectedPlant:
 
 
 @dataclass(frozen=True, eq=False)
-class HeldOutTwins:
+class OutOfFoldPredictions:
     """The corrected simulator's own draws for logged steps, from a fit that had not seen their episodes."""
 
     rows: Array  # of the logs
@@ -44,7 +44,7 @@ class HeldOutTwins:
     cause_found: bool = True  # the dynamics were corrected by something that many steps share
 
 
-def insist_on_outcomes(usable: Array) -> Array:
+def require_outcomes(usable: Array) -> Array:
     """The numbers of the usable rows, of which there must be some."""
     if not usable.any():
         raise InputError(

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from gymnasium.spaces import Discrete
 
-from offenv.core.protocols import Plant
+from offenv.core.protocols import BatchedSimulator
 from offenv.core.seeds import stream
 from offenv.core.transitions import Transitions
 from offenv.grounding.box.fit import fit_box
 from offenv.grounding.box.model import BoxModel
-from offenv.grounding.corrected import HeldOutTwins
+from offenv.grounding.corrected import OutOfFoldPredictions
 from offenv.grounding.discrete.fit import fit_discrete
 from offenv.grounding.discrete.model import DiscreteModel
 from offenv.grounding.sample import Sample, sample_of
@@ -20,13 +20,13 @@ Model = BoxModel | DiscreteModel
 @dataclass(frozen=True, eq=False)
 class Grounding:
     model: Model
-    twins: HeldOutTwins  # of the sample's rows
+    twins: OutOfFoldPredictions  # of the sample's rows
     sample: Sample | None  # None is all the logs
 
 
-def fit_model(plant: Plant, logs: Transitions, seed: int, quick: bool = False) -> Grounding:
+def fit_model(sim: BatchedSimulator, logs: Transitions, seed: int, quick: bool = False) -> Grounding:
     rng = stream(seed, "grounding")
-    if isinstance(plant.layout.observation_space, Discrete):
-        return Grounding(*fit_discrete(plant, logs, rng), None)
+    if isinstance(sim.spec.observation_space, Discrete):
+        return Grounding(*fit_discrete(sim, logs, rng), None)
     sample = sample_of(logs, stream(seed, "sample"), quick=quick)
-    return Grounding(*fit_box(plant, sample.of(logs) if sample else logs, rng, networks=not quick), sample)
+    return Grounding(*fit_box(sim, sample.of(logs) if sample else logs, rng, networks=not quick), sample)

@@ -9,14 +9,14 @@ from gymnasium.spaces import Discrete
 
 from offenv.core.arrays import Array, digest
 from offenv.core.errors import InputError
-from offenv.core.layout import Space
-from offenv.core.protocols import Plant
+from offenv.core.protocols import BatchedSimulator
 from offenv.core.seeds import stream
+from offenv.core.spec import Space
 from offenv.core.transitions import Transitions
-from offenv.grounding.corrected import HeldOutTwins
+from offenv.grounding.corrected import OutOfFoldPredictions
 from offenv.grounding.fit import Grounding, Model
 from offenv.grounding.sample import Sample
-from offenv.rollouts.starts import insist_on_sync
+from offenv.rollouts.starts import require_sync
 from offenv.storage.archive import read_archive, write_archive
 
 _KIND, _FORMAT_VERSION = "grounded simulator", 2
@@ -36,7 +36,7 @@ class _Evidence:
     """What an interval needs, beyond the model."""
 
     logs: str  # their digest
-    twins: HeldOutTwins
+    twins: OutOfFoldPredictions
     sample: Sample | None
     probe_reward: Array | None
 
@@ -54,7 +54,7 @@ class Saved(_Version1):
     evidence: _Evidence | None = None
 
     @classmethod
-    def of(cls, base: Plant, grounding: Grounding, logs: Transitions) -> "Saved":
+    def of(cls, base: BatchedSimulator, grounding: Grounding, logs: Transitions) -> "Saved":
         rows = np.linspace(0, len(logs) - 1, min(base.max_batch, 16)).astype(int)
         observation, action = logs.observation[rows], logs.action[rows]
         reached, reward = (
@@ -74,9 +74,9 @@ class Saved(_Version1):
     def write(self, path: str | PathLike[str]) -> None:
         write_archive(path, _KIND, _FORMAT_VERSION, self)
 
-    def mismatch(self, base: Plant, name: object) -> str | None:
+    def mismatch(self, base: BatchedSimulator, name: object) -> str | None:
         """Raises if the correction cannot go onto this simulator at all. `name` is how messages call it."""
-        insist_on_sync(base, "A grounded simulator")
+        require_sync(base, "A grounded simulator")
         if _spaces(base) != self.spaces or (self.scored and not base.can_score):
             raise InputError(
                 f"{name} corrects a simulator with {self.spaces}{' and a score' * self.scored}, but this "
@@ -93,7 +93,7 @@ class Saved(_Version1):
             f"This simulator does not step like the one that {name} corrects. If it changed, ground it again."
         )
 
-    def grounding_for(self, base: Plant, logs: Transitions, name: object) -> Grounding:
+    def grounding_for(self, base: BatchedSimulator, logs: Transitions, name: object) -> Grounding:
         """A correction of anything else would give a confident wrong number, so that is refused."""
         if (reason := self.mismatch(base, name)) is not None:
             raise InputError(reason)
@@ -107,19 +107,19 @@ class Saved(_Version1):
         return Grounding(self.model, self.evidence.twins, self.evidence.sample)
 
 
-def _digest_of(logs: Transitions, base: Plant) -> str:
+def _digest_of(logs: Transitions, base: BatchedSimulator) -> str:
     rewards = [] if base.can_score else [logs.reward, logs.terminated]
     return digest([logs.observation, logs.action, logs.next_observation, logs.lengths, *rewards])
 
 
-def _step_once(base: Plant, observation: Array, action: Array, seed: int) -> tuple[Array, Array]:
+def _step_once(base: BatchedSimulator, observation: Array, action: Array, seed: int) -> tuple[Array, Array]:
     rng, n = stream(seed, "probe"), min(len(action), base.max_batch)
     state = base.sync(base.reset(n, rng)[0], observation[:n])
     step = base.step(state, action[:n], rng, np.ones(n, bool))
     return np.resize(step.observation, observation.shape), np.resize(step.reward, len(action))
 
 
-def _spaces(base: Plant) -> str:
+def _spaces(base: BatchedSimulator) -> str:
     def size(space: Space) -> str:
         return (
             f"Discrete({space.n}, start={space.start})"
@@ -127,4 +127,4 @@ def _spaces(base: Plant) -> str:
             else f"Box({space.shape[0]})"
         )
 
-    return f"{size(base.layout.observation_space)} observations, {size(base.layout.action_space)} actions"
+    return f"{size(base.spec.observation_space)} observations, {size(base.spec.action_space)} actions"

@@ -9,8 +9,8 @@ from gymnasium.spaces import Discrete
 
 from offenv.core.arrays import Array
 from offenv.core.errors import InputError, warn
-from offenv.core.layout import Space, clip_to
-from offenv.core.protocols import Plant
+from offenv.core.protocols import BatchedSimulator
+from offenv.core.spec import Space, clip_to
 from offenv.core.transitions import Transitions
 from offenv.grounding.fit import Grounding
 from offenv.grounding.saved import Saved
@@ -24,15 +24,15 @@ class GroundedSimulator:
     Every episode follows one member of an ensemble, so training on it sees what the logs leave uncertain.
     """
 
-    def __init__(self, base: Plant, saved: Saved) -> None:
-        self._saved, self._plant = saved, saved.model.onto(base)
-        layout = base.layout
-        self.observation_space, self.action_space = layout.observation_space, layout.action_space
-        self.observation_names, self.dt = layout.observation_names, layout.dt
-        self.angles, self.quaternions, self.exogenous = layout.angles, layout.quaternions, layout.exogenous
-        self.reward_range, self.step_limit = layout.reward_range, base.step_limit
-        self.max_batch, self.step_cost = self._plant.max_batch, self._plant.step_cost
-        self._reset_cost = self._plant.reset_cost
+    def __init__(self, base: BatchedSimulator, saved: Saved) -> None:
+        self._saved, self._simulator = saved, saved.model.onto(base)
+        spec = base.spec
+        self.observation_space, self.action_space = spec.observation_space, spec.action_space
+        self.observation_names, self.dt = spec.observation_names, spec.dt
+        self.angles, self.quaternions, self.exogenous = spec.angles, spec.quaternions, spec.exogenous
+        self.reward_range, self.step_limit = spec.reward_range, base.step_limit
+        self.max_batch, self.step_cost = self._simulator.max_batch, self._simulator.step_cost
+        self._reset_cost = self._simulator.reset_cost
         if base.can_score:
             self.score = base.score
 
@@ -44,15 +44,15 @@ class GroundedSimulator:
     def reset(self, n: int, rng: np.random.Generator) -> tuple[Any, Array]:
         if n < 1:
             raise InputError(f"n is {n}. Ask for one or more copies.")
-        return self._plant.reset(n, rng)
+        return self._simulator.reset(n, rng)
 
     def step(self, state: Any, action: Array, rng: np.random.Generator) -> tuple[Any, Array, Array, Array]:
         n = len(state.members)
         action = clip_to(self.action_space, _conformed(action, self.action_space, n, "action"))
-        return self._plant.step(state, action, rng, np.ones(n, bool))
+        return self._simulator.step(state, action, rng, np.ones(n, bool))
 
     def sync(self, state: Any, obs: Array) -> Any:
-        return self._plant.sync(state, _conformed(obs, self.observation_space, len(state.members), "obs"))
+        return self._simulator.sync(state, _conformed(obs, self.observation_space, len(state.members), "obs"))
 
     def as_env(self, max_episode_steps: int | None = None) -> gymnasium.Env:
         """One copy as a Gymnasium environment, truncated at the base simulator's step limit by default."""
@@ -74,7 +74,7 @@ class GroundedSimulator:
         return f"GroundedSimulator(corrected by {', '.join(self.corrections) or 'nothing'})"
 
 
-def grounding_in(source: Any, base: Plant, logs: Transitions) -> Grounding:
+def grounding_in(source: Any, base: BatchedSimulator, logs: Transitions) -> Grounding:
     """`source` is what `ground` returned for this simulator and these logs, or the file of its `save`."""
     if isinstance(source, GroundedSimulator):
         return source._saved.grounding_for(base, logs, "The grounded simulator")

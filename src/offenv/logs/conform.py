@@ -9,7 +9,7 @@ from gymnasium.spaces import Discrete
 from offenv.core.arrays import Array
 from offenv.core.episodes import Logs
 from offenv.core.errors import InputError
-from offenv.core.layout import Layout, Space
+from offenv.core.spec import EnvSpec, Space
 from offenv.logs.memory import describe
 from offenv.logs.names import listed, plain
 
@@ -49,17 +49,17 @@ def _members(values: Array, space: Discrete, field: str, where: str) -> Array:
     return values.astype(np.int64)
 
 
-def check_column_order(logs: Logs, layout: Layout) -> None:
+def check_column_order(logs: Logs, spec: EnvSpec) -> None:
     """Refuse rather than reorder: the order may have been chosen because the names mean other things."""
     logged = [_as_simulated(name) for name in logs.observation_names or ()]
-    simulated = [_as_simulated(name) for name in layout.observation_names]
+    simulated = [_as_simulated(name) for name in spec.observation_names]
     if all(re.fullmatch(r"obs_\d+", name) for name in simulated):  # positions, not names
         return
     shared = set(logged) & set(simulated)
     if [name for name in logged if name in shared] != [name for name in simulated if name in shared]:
         raise InputError(
             f"The logs' observation columns, {listed(logs.observation_names or ())}, are in another order "
-            f"than the simulator's, {listed(layout.observation_names)}. List them in the simulator's order "
+            f"than the simulator's, {listed(spec.observation_names)}. List them in the simulator's order "
             "with read_logs(observation=[...]). If only the names differ, pass list(logs)."
         )
 
@@ -71,15 +71,15 @@ def _as_simulated(name: str) -> str:
     return re.sub(r"^obs(ervations?)?/", "", plain(name))
 
 
-def in_parts_order(logs: Logs, layout: Layout) -> Logs:
+def in_parts_order(logs: Logs, spec: EnvSpec) -> Logs:
     """The keys of a Dict mean the same in the logs and the simulator, in whatever order."""
     logged = [_as_simulated(name) for name in logs.observation_names or ()]
-    simulated = [_as_simulated(name) for name in layout.observation_names]
-    if layout.parts is None or sorted(logged) != sorted(simulated):
+    simulated = [_as_simulated(name) for name in spec.observation_names]
+    if spec.parts is None or sorted(logged) != sorted(simulated):
         return logs
     order = [logged.index(name) for name in simulated]
     episodes = (replace(episode, observations=episode.observations[:, order]) for episode in logs)
-    return Logs(episodes, layout.observation_names, logs.action_names)
+    return Logs(episodes, spec.observation_names, logs.action_names)
 
 
 def check_clock(logs: Logs, dt: float | None) -> None:

@@ -8,8 +8,8 @@ import numpy as np
 from offenv.core.arrays import Array
 from offenv.core.episodes import Logs
 from offenv.core.errors import InputError, warn
-from offenv.core.layout import Layout, clip_to
-from offenv.core.protocols import Plant
+from offenv.core.protocols import BatchedSimulator
+from offenv.core.spec import EnvSpec, clip_to
 from offenv.core.transitions import Transitions
 from offenv.logs.conform import check_clock, check_column_order, fit_to_space, in_parts_order
 from offenv.logs.memory import describe
@@ -19,38 +19,38 @@ from offenv.logs.scoring import rescore
 _CLEARLY_SHORTER = 0.8
 
 
-def prepare(source: Source, plant: Plant) -> Transitions:
+def prepare(source: Source, sim: BatchedSimulator) -> Transitions:
     """Call this once for an evaluation: it gives the warnings about the logs."""
-    logs = in_parts_order(read_logs(source), plant.layout)
-    logged = _flatten(logs, plant.layout)
-    check_column_order(logs, plant.layout)
-    check_clock(logs, plant.layout.dt)
+    logs = in_parts_order(read_logs(source), sim.spec)
+    logged = _flatten(logs, sim.spec)
+    check_column_order(logs, sim.spec)
+    check_clock(logs, sim.spec.dt)
 
     def locate(row: int) -> str:
         index = int(logged.episode[row])
         return f"{describe(index, logs[index].source)}, step {logged.time[row]}"
 
     steps, terminated = logged, np.array([episode.terminations[-1] for episode in logs])
-    if plant.can_score:
-        steps, scored_terminated = rescore(logged, plant, locate)
+    if sim.can_score:
+        steps, scored_terminated = rescore(logged, sim, locate)
         terminated |= scored_terminated
     else:
         _require_rewards(logs)
-    warn_of_uneven_cut_offs(logged.lengths[~terminated], plant.step_limit)
+    warn_of_uneven_cut_offs(logged.lengths[~terminated], sim.step_limit)
     return steps
 
 
-def _flatten(logs: Logs, layout: Layout) -> Transitions:
+def _flatten(logs: Logs, spec: EnvSpec) -> Transitions:
     """Missing rewards are NaN."""
-    observations = fit_to_space(logs, "observations", layout.observation_space)
-    command = np.concatenate(fit_to_space(logs, "actions", layout.action_space))
+    observations = fit_to_space(logs, "observations", spec.observation_space)
+    command = np.concatenate(fit_to_space(logs, "actions", spec.action_space))
     lengths = np.array([len(episode) for episode in logs], np.int64)
     next_known = np.ones(len(command), bool)
     next_known[np.cumsum(lengths) - 1] = [episode.final_observation_known for episode in logs]
     rewards = [np.full(len(each), np.nan) if each.rewards is None else each.rewards for each in logs]
     return Transitions(
         observation=np.concatenate([each[:-1] for each in observations]),
-        action=clip_to(layout.action_space, command),
+        action=clip_to(spec.action_space, command),
         command=command,
         reward=np.concatenate(rewards),
         terminated=np.concatenate([episode.terminations for episode in logs]),
@@ -58,7 +58,7 @@ def _flatten(logs: Logs, layout: Layout) -> Transitions:
         next_known=next_known,
         lengths=lengths,
         controllers=tuple(episode.policy for episode in logs),
-        observation_names=_names(logs.observation_names, layout.observation_names),
+        observation_names=_names(logs.observation_names, spec.observation_names),
         action_names=_names(logs.action_names, [f"action_{column}" for column in range(command[0].size)]),
     )
 

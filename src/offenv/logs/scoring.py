@@ -7,11 +7,13 @@ import numpy as np
 
 from offenv.core.arrays import Array
 from offenv.core.errors import InputError, warn
-from offenv.core.protocols import Plant
+from offenv.core.protocols import BatchedSimulator
 from offenv.core.transitions import Transitions
 
 
-def rescore(logged: Transitions, plant: Plant, locate: Callable[[int], str]) -> tuple[Transitions, Array]:
+def rescore(
+    logged: Transitions, sim: BatchedSimulator, locate: Callable[[int], str]
+) -> tuple[Transitions, Array]:
     """The steps as `score` sees them, and whether each logged episode terminated.
 
     Missing rewards come in as NaN. `locate` names a row for a message.
@@ -19,7 +21,7 @@ def rescore(logged: Transitions, plant: Plant, locate: Callable[[int], str]) -> 
     known = logged.next_known
     reward, terminated = logged.reward.copy(), logged.terminated.copy()
     if known.any():
-        reward[known], terminated[known] = plant.score(
+        reward[known], terminated[known] = sim.score(
             logged.observation[known], logged.action[known], logged.next_observation[known]
         )
     ends_before = np.cumsum(terminated) - terminated

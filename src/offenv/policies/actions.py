@@ -7,7 +7,7 @@ from gymnasium.spaces import Box, Discrete
 
 from offenv.core.arrays import Array
 from offenv.core.errors import InputError
-from offenv.core.layout import Space, clip_to
+from offenv.core.spec import Space, clip_to
 
 BATCH_ADVICE = (
     "A policy takes a batch, with one row an observation: write obs[:, 0], not obs[0]. To use a function "

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from offenv.core.errors import InputError
-from offenv.core.layout import Layout
+from offenv.core.spec import EnvSpec
 from offenv.policies.calling import accepts, caller, missing_for_memory, names_rng, parameters
 
 
@@ -35,16 +35,16 @@ class Steps:
 
 class Adapter(ABC):
     @abstractmethod
-    def bind(self, layout: Layout) -> Steps: ...
+    def bind(self, spec: EnvSpec) -> Steps: ...
 
 
-def steps_of(policy: Any, layout: Layout) -> Steps:
+def steps_of(policy: Any, spec: EnvSpec) -> Steps:
     """For the policy inside a wrapper."""
     from offenv.policies.open import recognised
 
     policy = recognised(policy)
     if isinstance(policy, Adapter):
-        return policy.bind(layout)
+        return policy.bind(spec)
     if not missing_for_memory(policy):
         act = caller(policy.act, 2, with_rng=True)
         if act is None or not accepts(policy.reset, 1):

@@ -7,23 +7,23 @@ import numpy as np
 
 from offenv.core.arrays import Array
 from offenv.core.errors import InputError, users_code
-from offenv.core.layout import Layout
+from offenv.core.spec import EnvSpec
 from offenv.policies.actions import BATCH_ADVICE, read_actions
 from offenv.policies.calling import caller, names_rng, parameters
 
 
-class FunctionActor:
+class FunctionPolicy:
     has_memory = False
 
-    def __init__(self, function: Callable[..., Any], layout: Layout, name: str) -> None:
+    def __init__(self, function: Callable[..., Any], spec: EnvSpec, name: str) -> None:
         call = caller(function, 1, with_rng=names_rng(function))
         if call is None:
             raise InputError(
                 f"{name} takes {parameters(function)}; it must take (obs) or (obs, rng). The generator "
                 "is passed only to a parameter named rng. Bind any others with functools.partial."
             )
-        self._call, self._space, self._name = call, layout.action_space, name
-        self._layout, self._takes_batches = layout, False
+        self._call, self._space, self._name = call, spec.action_space, name
+        self._spec, self._takes_batches = spec, False
 
     def reset(self, n: int) -> None:
         return None
@@ -44,5 +44,5 @@ class FunctionActor:
         with users_code(
             self._name, f"It was given observations of shape {observation.shape}. {advice}".strip()
         ):
-            returned = self._call((self._layout.as_given(observation),), rng)
+            returned = self._call((self._spec.as_given(observation),), rng)
         return read_actions(returned, observation, self._space, self._name)

@@ -6,13 +6,13 @@ import numpy as np
 
 from offenv.core.arrays import Array
 from offenv.core.errors import InputError, users_code
-from offenv.core.layout import Layout
+from offenv.core.spec import EnvSpec
 from offenv.policies.actions import read_actions
 from offenv.policies.calling import accepts, caller, parameters
 
 
-class MemoryActor:
-    def __init__(self, policy: Any, layout: Layout, name: str, *, has_memory: bool = True) -> None:
+class MemoryPolicy:
+    def __init__(self, policy: Any, spec: EnvSpec, name: str, *, has_memory: bool = True) -> None:
         def misdeclared(method: str, expected: str) -> InputError:
             return InputError(
                 f"{name} has {method}{parameters(getattr(policy, method))}; it must be {method}{expected}."
@@ -26,8 +26,8 @@ class MemoryActor:
             raise misdeclared("act", "(memory, obs, rng) -> (memory, action)")
         if self._remember is not None and not (callable(self._remember) and accepts(self._remember, 1, 2)):
             raise misdeclared("remember", "(memory, action) -> memory")
-        self._reset, self._act, self._space, self._name = policy.reset, act, layout.action_space, name
-        self._layout, self.has_memory = layout, has_memory
+        self._reset, self._act, self._space, self._name = policy.reset, act, spec.action_space, name
+        self._spec, self.has_memory = spec, has_memory
 
     def reset(self, n: int) -> Any:
         with users_code(f"{self._name}, in reset,", f"It is called as reset(n), here with n = {n}."):
@@ -38,7 +38,7 @@ class MemoryActor:
             f"{self._name}, in act,",
             f"It is called as act(memory, obs, rng), here with a batch of shape {observation.shape}.",
         ):
-            returned = self._act((memory, self._layout.as_given(observation)), rng)
+            returned = self._act((memory, self._spec.as_given(observation)), rng)
         if not (isinstance(returned, tuple | list) and len(returned) == 2):
             raise InputError(
                 f"{self._name} returned a {type(returned).__name__} from act; "

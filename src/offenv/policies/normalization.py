@@ -12,7 +12,7 @@ import numpy as np
 
 from offenv.core.arrays import Array
 from offenv.core.errors import InputError, import_extra, users_code
-from offenv.core.layout import Layout
+from offenv.core.spec import EnvSpec
 from offenv.policies.adapter import Adapter, Steps, steps_of
 
 SUFFIXES = (".pkl", ".npz", ".json")
@@ -40,8 +40,8 @@ class Normalized(Adapter):
     policy: Any
     statistics: Statistics
 
-    def bind(self, layout: Layout) -> Steps:
-        inner, known = steps_of(self.policy, layout), self.statistics
+    def bind(self, spec: EnvSpec) -> Steps:
+        inner, known = steps_of(self.policy, spec), self.statistics
 
         def scaled(obs: Any) -> Any:
             if isinstance(known, Scale):

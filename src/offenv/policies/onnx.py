@@ -10,8 +10,8 @@ from gymnasium.spaces import Discrete
 
 from offenv.core.arrays import Array
 from offenv.core.errors import InputError, import_extra, one_line
-from offenv.core.layout import Layout
 from offenv.core.parts import leaves
+from offenv.core.spec import EnvSpec
 from offenv.core.words import listed
 from offenv.policies.adapter import Adapter, Steps
 from offenv.policies.wrappers import flat
@@ -47,8 +47,8 @@ class OnnxPolicy(Adapter):
         """A session cannot be pickled, and a model's weights may be in files beside it."""
         return type(self), (self._whole_path,)
 
-    def bind(self, layout: Layout) -> Steps:
-        seen = self._observation_inputs(layout)
+    def bind(self, spec: EnvSpec) -> Steps:
+        seen = self._observation_inputs(spec)
         action = next(
             (n for n in self._outputs if re.search(r"(^|_)act(ions?)?($|_)", n)), next(iter(self._outputs))
         )
@@ -63,12 +63,12 @@ class OnnxPolicy(Adapter):
             feed = {name: self._shaped(name, part) for name, part in zip(seen, parts, strict=True)}
             chosen, *following = self._session.run([action, *fed.values()], feed | state)
             if (
-                isinstance(layout.action_space, Discrete)
-                and chosen.shape[-1:] == (layout.action_space.n,)
+                isinstance(spec.action_space, Discrete)
+                and chosen.shape[-1:] == (spec.action_space.n,)
                 and chosen.dtype.kind == "f"
                 and chosen.ndim > 1
             ):
-                chosen = layout.action_space.start + chosen.argmax(axis=-1)
+                chosen = spec.action_space.start + chosen.argmax(axis=-1)
             rows = len(parts[0])
             return dict(zip(fed, following, strict=True)), chosen.reshape(
                 rows, *(n for n in chosen.shape[1:] if n > 1)
@@ -79,7 +79,7 @@ class OnnxPolicy(Adapter):
 
         def act(memory: Any, obs: Any, rng: np.random.Generator) -> tuple[Any, Array]:
             by_key = isinstance(obs, Mapping) and seen[0] in leaves(obs)
-            parts = [leaves(obs)[name] for name in seen] if by_key else [flat(layout, obs)]
+            parts = [leaves(obs)[name] for name in seen] if by_key else [flat(spec, obs)]
             if batch != 1:
                 return run(memory or {}, parts)
             states = memory or [{}] * len(parts[0])
@@ -88,11 +88,11 @@ class OnnxPolicy(Adapter):
 
         return Steps(act, reset) if fed else Steps(act)
 
-    def _observation_inputs(self, layout: Layout) -> list[str]:
-        if keys := [name for name in self._inputs if layout.parts and name in layout.parts.keys]:
+    def _observation_inputs(self, spec: EnvSpec) -> list[str]:
+        if keys := [name for name in self._inputs if spec.parts and name in spec.parts.keys]:
             return keys
         name = next((name for name in self._inputs if "obs" in name.lower()), next(iter(self._inputs)))
-        shape, width = self._inputs[name].shape[1:], int(np.prod(layout.observation_space.shape or 1))
+        shape, width = self._inputs[name].shape[1:], int(np.prod(spec.observation_space.shape or 1))
         if all(isinstance(size, int) for size in shape) and (takes := int(np.prod(shape))) != width:
             raise InputError(
                 f"{self._path} takes {takes} numbers as {name!r}, and the simulator observes {width}. If it "

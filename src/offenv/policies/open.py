@@ -1,16 +1,16 @@
-"""From whatever the user passed as a policy to a checked `Actor`."""
+"""From whatever the user passed as a policy to a checked `Policy`."""
 
 from os import PathLike
 from typing import Any
 
 from offenv.core.errors import InputError
-from offenv.core.layout import Layout
-from offenv.core.protocols import Actor
+from offenv.core.protocols import Policy
+from offenv.core.spec import EnvSpec
 from offenv.policies.adapter import Adapter
 from offenv.policies.calling import missing_for_memory
-from offenv.policies.function import FunctionActor
+from offenv.policies.function import FunctionPolicy
 from offenv.policies.load import load_policy
-from offenv.policies.memory import MemoryActor
+from offenv.policies.memory import MemoryPolicy
 from offenv.policies.pytorch import TorchPolicy
 from offenv.policies.sb3 import Sb3Policy, from_model
 
@@ -27,20 +27,20 @@ def recognised(policy: Any) -> Any:
     return TorchPolicy(policy) if "torch.Module" in classes and missing_for_memory(policy) else policy
 
 
-def open_policy(policy: Any, layout: Layout, name: str = "the policy") -> Actor:
+def open_policy(policy: Any, spec: EnvSpec, name: str = "the policy") -> Policy:
     """Wrap `policy` without calling it. `name` is how messages refer to it."""
     name = name[:1].upper() + name[1:] if name.startswith(("the ", "policy ")) else name
     policy = recognised(policy)
     if isinstance(policy, Adapter):
-        steps = policy.bind(layout)
-        return MemoryActor(steps, layout, name, has_memory=steps.has_memory)
+        steps = policy.bind(spec)
+        return MemoryPolicy(steps, spec, name, has_memory=steps.has_memory)
     if isinstance(policy, type):
         raise InputError(f"{name} is the class {policy.__name__}. Pass an instance: {policy.__name__}(...).")
     missing = missing_for_memory(policy)
     if not missing:
-        return MemoryActor(policy, layout, name)
+        return MemoryPolicy(policy, spec, name)
     if callable(policy):
-        return FunctionActor(policy, layout, name)
+        return FunctionPolicy(policy, spec, name)
     raise InputError(
         f"{name} is a {type(policy).__name__}, which cannot be called and has no {' or '.join(missing)} "
         "method. Pass a function policy(obs) or policy(obs, rng) of a batch of observations, or an object "

@@ -10,7 +10,7 @@ from zipfile import ZipFile, is_zipfile
 import numpy as np
 
 from offenv.core.errors import InputError, import_extra, users_code
-from offenv.core.layout import Layout
+from offenv.core.spec import EnvSpec
 from offenv.policies.adapter import Adapter, Steps
 
 
@@ -27,7 +27,7 @@ class TorchPolicy(Adapter):
         torch.jit.save(self._module, saved := BytesIO())  # TorchScript refuses to be pickled
         return _from_script, (saved.getvalue(),)
 
-    def bind(self, layout: Layout) -> Steps:
+    def bind(self, spec: EnvSpec) -> Steps:
         torch = import_extra("torch", "torch", "A PyTorch policy")
         like = next(self._module.parameters(), torch.zeros(1))
 

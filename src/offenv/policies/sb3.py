@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from offenv.core.errors import InputError, import_extra, users_code
-from offenv.core.layout import Layout
+from offenv.core.spec import EnvSpec
 from offenv.policies.adapter import Adapter, Steps
 from offenv.policies.normalization import Normalized, from_vec_normalize
 from offenv.policies.pytorch import running
@@ -18,9 +18,9 @@ class Sb3Policy(Adapter):
     def __init__(self, policy: Any, deterministic: bool = True) -> None:
         self._policy, self._deterministic = policy, deterministic
 
-    def bind(self, layout: Layout) -> Steps:
-        own, given = self._policy.observation_space.shape, layout.observation_space.shape
-        if layout.parts is None and own != given:
+    def bind(self, spec: EnvSpec) -> Steps:
+        own, given = self._policy.observation_space.shape, spec.observation_space.shape
+        if spec.parts is None and own != given:
             raise InputError(
                 f"The Stable-Baselines3 policy takes observations of shape {own}, and the simulator's have "
                 f"shape {given}. If it was trained with VecFrameStack, wrap it in "

@@ -6,25 +6,25 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from offenv.core.errors import InputError, warn
-from offenv.core.layout import Layout
-from offenv.core.protocols import Actor
+from offenv.core.protocols import Policy
+from offenv.core.spec import EnvSpec
 from offenv.core.transitions import Transitions
 
 _ROWS = 255
 _EXAGGERATION = 30.0
 
 
-def warn_if_unscaled(actor: Actor, layout: Layout, logs: Transitions, name: str) -> None:
+def warn_if_unscaled(policy: Policy, spec: EnvSpec, logs: Transitions, name: str) -> None:
     """It does if it levels off at 1, however far out the observation, where the logs' controllers went on."""
-    space, rng = layout.action_space, np.random.default_rng(0)
+    space, rng = spec.action_space, np.random.default_rng(0)
     if not (isinstance(space, Box) and space.is_bounded()) or np.abs(logs.action).max() < 1.1:
         return
     observation = logs.observation[rng.integers(len(logs), size=_ROWS)]
-    reach = np.abs(actor.act(actor.reset(_ROWS), observation, rng)[1]).max()
-    if reach <= 1 and isinstance(layout.observation_space, Box):
+    reach = np.abs(policy.act(policy.reset(_ROWS), observation, rng)[1]).max()
+    if reach <= 1 and isinstance(spec.observation_space, Box):
         with suppress(InputError):  # it need not cope with such observations
             reach = max(
-                reach, np.abs(actor.act(actor.reset(_ROWS), _EXAGGERATION * observation, rng)[1]).max()
+                reach, np.abs(policy.act(policy.reset(_ROWS), _EXAGGERATION * observation, rng)[1]).max()
             )
     if 0.95 < reach <= 1:
         warn(

@@ -10,24 +10,24 @@ from gymnasium.spaces import Box
 
 from offenv.core.arrays import Array
 from offenv.core.errors import InputError
-from offenv.core.layout import Layout
 from offenv.core.parts import leaves
+from offenv.core.spec import EnvSpec
 from offenv.policies.adapter import Adapter, Steps, steps_of
 
 
 @dataclass(frozen=True, eq=False)
 class _Wrapped(Adapter):
-    build: Callable[[Layout], Steps]
+    build: Callable[[EnvSpec], Steps]
 
-    def bind(self, layout: Layout) -> Steps:
-        return self.build(layout)
+    def bind(self, spec: EnvSpec) -> Steps:
+        return self.build(spec)
 
 
 def one_at_a_time(function: Callable[..., Any]) -> Any:
     """A policy from `function(obs)` or `function(obs, rng)` of a single observation."""
 
-    def build(layout: Layout) -> Steps:
-        inner = steps_of(function, layout)
+    def build(spec: EnvSpec) -> Steps:
+        inner = steps_of(function, spec)
         if inner.has_memory:
             raise InputError("one_at_a_time takes a function. A policy with memory must take batches.")
 
@@ -43,8 +43,8 @@ def one_at_a_time(function: Callable[..., Any]) -> Any:
 def rescaled(policy: Any) -> Any:
     """For a policy whose actions run from -1 to 1: stretches them to the action space."""
 
-    def build(layout: Layout) -> Steps:
-        inner, space = steps_of(policy, layout), layout.action_space
+    def build(spec: EnvSpec) -> Steps:
+        inner, space = steps_of(policy, spec), spec.action_space
         if not (isinstance(space, Box) and space.is_bounded()):
             raise InputError(f"Actions can be rescaled only to a bounded Box, and the simulator has {space}.")
         middle, reach = (space.high + space.low) / 2.0, (space.high - space.low) / 2.0
@@ -79,13 +79,13 @@ def with_history(policy: Any, observations: int = 1, actions: int = 0, *, fill: 
     if fill not in ("first", "zeros"):
         raise InputError(f"fill is {fill!r}. Choose 'first' or 'zeros'.")
 
-    def build(layout: Layout) -> Steps:
-        width = int(np.prod(layout.action_space.shape or 1))
-        size = observations * len(layout.observation_names) + actions * width
-        inner = steps_of(policy, replace(layout, observation_space=Box(-np.inf, np.inf, (size,)), parts=None))
+    def build(spec: EnvSpec) -> Steps:
+        width = int(np.prod(spec.action_space.shape or 1))
+        size = observations * len(spec.observation_names) + actions * width
+        inner = steps_of(policy, replace(spec, observation_space=Box(-np.inf, np.inf, (size,)), parts=None))
 
         def act(past: _Past, obs: Any, rng: np.random.Generator) -> tuple[_Past, Any]:
-            now = flat(layout, obs)
+            now = flat(spec, obs)
             seen = (*(past.observations or (now * (fill == "first"),) * observations), now)[1:]
             memory, action = inner.act(past.inner, np.hstack([*seen, *past.actions]), rng)
             given = np.asarray(action, float).reshape(len(now), -1)[:, :width]
@@ -115,8 +115,8 @@ def chunked(policy: Any, every: int, latency: int = 0) -> Any:
     _check_count("every", every, 1)
     _check_count("latency", latency, 0)
 
-    def build(layout: Layout) -> Steps:
-        inner, shape = steps_of(policy, layout), layout.action_space.shape or ()
+    def build(spec: EnvSpec) -> Steps:
+        inner, shape = steps_of(policy, spec), spec.action_space.shape or ()
 
         def act(plans: _Plans, obs: Any, rng: np.random.Generator) -> tuple[_Plans, Array]:
             memory, time, chunks = plans
@@ -138,10 +138,10 @@ def chunked(policy: Any, every: int, latency: int = 0) -> Any:
     return _Wrapped(build)
 
 
-def flat(layout: Layout, obs: Any) -> Array:
+def flat(spec: EnvSpec, obs: Any) -> Array:
     """`(n, columns)`, from a batch as the user's code knows it."""
-    if layout.parts is not None:
-        return layout.parts.join(obs, (len(next(iter(leaves(obs).values()))),))
+    if spec.parts is not None:
+        return spec.parts.join(obs, (len(next(iter(leaves(obs).values()))),))
     return obs.reshape(len(obs), -1)
 
 

@@ -3,25 +3,25 @@
 import numpy as np
 
 from offenv.core.arrays import Array
-from offenv.core.protocols import Actor
+from offenv.core.protocols import Policy
 from offenv.core.transitions import Transitions
 from offenv.rollouts import lockstep
 
 _LARGEST_BATCH = 4096
 
 
-def next_actions(actor: Actor, logs: Transitions, rng: np.random.Generator) -> Array:
+def next_actions(policy: Policy, logs: Transitions, rng: np.random.Generator) -> Array:
     """One draw of the policy's action at each row's next observation; meaningless where that ended it."""
     # The policy is never shown an observation in which the episode has already terminated.
     following = logs.next_observation.copy()
     following[logs.terminated] = logs.observation[logs.terminated]
-    if not actor.has_memory:
+    if not policy.has_memory:
         pieces = np.array_split(following, -(-len(logs) // _LARGEST_BATCH))
-        return np.concatenate([actor.act(actor.reset(len(piece)), piece, rng)[1] for piece in pieces])
+        return np.concatenate([policy.act(policy.reset(len(piece)), piece, rng)[1] for piece in pieces])
     actions = np.empty_like(logs.action)
     for episodes in lockstep.batches(logs.lengths, _LARGEST_BATCH):
-        memory, _ = actor.act(actor.reset(len(episodes)), logs.observation[logs.first_rows[episodes]], rng)
+        memory, _ = policy.act(policy.reset(len(episodes)), logs.observation[logs.first_rows[episodes]], rng)
         for rows, running in lockstep.steps(logs, episodes):
-            memory, action = actor.act(actor.remember(memory, logs.command[rows]), following[rows], rng)
+            memory, action = policy.act(policy.remember(memory, logs.command[rows]), following[rows], rng)
             actions[rows[running]] = action[running]
     return actions

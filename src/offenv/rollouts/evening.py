@@ -10,7 +10,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from offenv.core.arrays import Array
-from offenv.core.protocols import Plant
+from offenv.core.protocols import BatchedSimulator
 from offenv.rollouts.starts import begin
 
 _NEIGHBOURS = 4
@@ -21,11 +21,11 @@ _TEACHING_EPISODES, _ROUNDS = 400, 3
 _FAINTEST = 0.05  # a direction that matters less than this, beside the first, is left out
 
 
-class Evening:
-    def __init__(self, plant: Plant, starts: Array | None, rng: np.random.Generator) -> None:
-        self._plant, self._starts = plant, starts
+class StartControlVariate:
+    def __init__(self, sim: BatchedSimulator, starts: Array | None, rng: np.random.Generator) -> None:
+        self._simulator, self._starts = sim, starts
         self._for_starts, self._for_ties = rng.spawn(2)
-        self._most = min(_MOST_RESETS, int(_BUDGET / plant.reset_cost))
+        self._most = min(_MOST_RESETS, int(_BUDGET / sim.reset_cost))
         self._spare: list[Array] = []
 
     def __call__(self, first: Array, returns: Array) -> tuple[Array, Array]:
@@ -59,9 +59,9 @@ class Evening:
 
     def _more(self, count: int) -> Array:
         """In batches of one size, so that policies run with one seed share them."""
-        size = min(self._plant.max_batch, self._most // 16)
+        size = min(self._simulator.max_batch, self._most // 16)
         while size * len(self._spare) < count:
-            self._spare.append(begin(self._plant, size, self._starts, self._for_starts)[1])
+            self._spare.append(begin(self._simulator, size, self._starts, self._for_starts)[1])
         return np.concatenate(self._spare)[: size * math.ceil(count / size)]
 
 

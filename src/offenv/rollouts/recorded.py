@@ -4,7 +4,7 @@ import numpy as np
 
 from offenv.core.errors import InputError, warn
 from offenv.core.objective import Objective
-from offenv.core.protocols import Actor
+from offenv.core.protocols import Policy
 from offenv.core.transitions import Transitions
 from offenv.rollouts.occupancy import OccupancyRecorder
 from offenv.rollouts.run import Rollouts
@@ -42,10 +42,10 @@ def as_rollouts(steps: Transitions, objective: Objective, rng: np.random.Generat
     )
 
 
-def warn_if_anothers(actor: Actor, steps: Transitions, what: str) -> None:
+def warn_if_anothers(policy: Policy, steps: Transitions, what: str) -> None:
     """Judged by first steps, where a policy with memory has none yet, and only if it does not vary there."""
     rows, rng = steps.first_rows[:256], np.random.default_rng(0)
-    once, again = (actor.act(actor.reset(len(rows)), steps.observation[rows], rng)[1] for _ in range(2))
+    once, again = (policy.act(policy.reset(len(rows)), steps.observation[rows], rng)[1] for _ in range(2))
     agrees = np.isclose(once, steps.action[rows], 0.01, 0.01 * steps.action.std())
     if np.array_equal(once, again) and agrees.mean() < 0.8:
         warn(

@@ -8,7 +8,7 @@ import numpy as np
 
 from offenv.core.arrays import Array
 from offenv.core.progress import stage
-from offenv.core.protocols import Plant
+from offenv.core.protocols import BatchedSimulator
 from offenv.core.transitions import Transitions
 from offenv.rollouts import lockstep
 
@@ -31,7 +31,7 @@ class Replay:
 
 
 def replay(
-    plant: Plant,
+    sim: BatchedSimulator,
     logs: Transitions,
     actions: Array,
     rng: np.random.Generator,
@@ -48,19 +48,17 @@ def replay(
     rewards, terminations = np.empty(shape), np.empty(shape, bool)
     lengths = np.tile(logs.lengths, len(actions))
     with stage("Replaying the logs", lengths.sum()) as advance:
-        for copies in lockstep.batches(lengths, plant.max_batch):
+        for copies in lockstep.batches(lengths, sim.max_batch):
             variant, episodes = np.divmod(copies, logs.episodes)
-            state, observation = plant.reset(len(copies), rng)
+            state, observation = sim.reset(len(copies), rng)
             if begin is not None:
                 begin(state, episodes)
             for time, (rows, running) in enumerate(lockstep.steps(logs, episodes)):
                 target = logs.observation[rows]
                 if settle is not None:
                     target = settle(observation, target, variant, time)
-                state = plant.sync(state, target)
-                state, observation, reward, terminated = plant.step(
-                    state, actions[variant, rows], rng, running
-                )
+                state = sim.sync(state, target)
+                state, observation, reward, terminated = sim.step(state, actions[variant, rows], rng, running)
                 at = variant[running], rows[running]
                 start[at], twin[at] = target[running], observation[running]
                 rewards[at], terminations[at] = reward[running], terminated[running]

@@ -11,8 +11,8 @@ import numpy as np
 from offenv.core.arrays import Array
 from offenv.core.objective import Objective
 from offenv.core.progress import Advance, stage
-from offenv.core.protocols import Actor, Plant
-from offenv.rollouts.evening import Evening
+from offenv.core.protocols import BatchedSimulator, Policy
+from offenv.rollouts.evening import StartControlVariate
 from offenv.rollouts.occupancy import Occupancy, OccupancyRecorder
 from offenv.rollouts.starts import begin
 
@@ -30,7 +30,7 @@ class Rollouts:
     value: float
     standard_error: float
     returns: Array  # of each episode, discounted
-    evened_returns: Array  # less the luck of the start; `value` is their mean
+    adjusted_returns: Array  # less the luck of the start; `value` is their mean
     terminated: Array  # whether each episode did
     first_observations: Array
     members: Array  # which ensemble member ran each episode; zeros for a plain simulator
@@ -39,8 +39,8 @@ class Rollouts:
 
 
 def roll_out(
-    actor: Actor,
-    plant: Plant,
+    policy: Policy,
+    sim: BatchedSimulator,
     objective: Objective,
     rng: np.random.Generator,
     *,
@@ -53,28 +53,28 @@ def roll_out(
     """Add batches of episodes until the standard error is small or `budget` is spent.
 
     Small is `precision` of the value, or little beside what else is known to widen the interval: the
-    members' spread, and `other_error` of the returns. The budget counts `plant.step_cost`, not the clock, so
+    members' spread, and `other_error` of the returns. The budget counts `sim.step_cost`, not the clock, so
     that one seed gives one result. The simulator's random numbers are apart from the policy's, so that
     policies run with one seed share them.
     """
-    width = int(np.prod(plant.layout.observation_space.shape or (1,)))
+    width = int(np.prod(sim.spec.observation_space.shape or (1,)))
     recorder = OccupancyRecorder(objective.gamma, width, rng.spawn(1)[0])
-    even_out = Evening(plant, objective.starts, rng)
+    even_out = StartControlVariate(sim, objective.starts, rng)
     batches: list[tuple[Array, ...]] = []
     done, spent = 0, 0.0
     # The first look is large enough that a rare failure is not mistaken for no spread at all.
-    wanted = int(np.clip(budget / 4 / (objective.steps * plant.step_cost), _FEWEST_EPISODES, 2048))
-    sizes = _batch_sizes(wanted, min(plant.max_batch, _LARGEST_BATCH))
+    wanted = int(np.clip(budget / 4 / (objective.steps * sim.step_cost), _FEWEST_EPISODES, 2048))
+    sizes = _batch_sizes(wanted, min(sim.max_batch, _LARGEST_BATCH))
     n = next(sizes)
     with stage(label, budget) as advance:
         while True:
             while done + n / 2 <= wanted:
-                for_starts, for_plant, for_policy = rng.spawn(3)
-                state, first = begin(plant, n, objective.starts, for_starts)
+                for_starts, for_simulator, for_policy = rng.spawn(3)
+                state, first = begin(sim, n, objective.starts, for_starts)
                 members = np.zeros(n, int) if members_of is None else members_of(state)
                 episodes = _Episodes(state, first, done + np.arange(n))
                 del state  # only one may be alive when the next batch is reset
-                spent += episodes.run(actor, plant, objective, for_plant, for_policy, recorder, advance)
+                spent += episodes.run(policy, sim, objective, for_simulator, for_policy, recorder, advance)
                 batches.append((first, episodes.returns, episodes.terminated, members))
                 done, n = done + n, next(sizes)
             first, returns, terminated, members = map(np.concatenate, zip(*batches, strict=True))
@@ -90,10 +90,10 @@ def roll_out(
                 return Rollouts(value, error, returns, evened, terminated, first, members, occupancy, spare)
 
 
-def hurried(plant: Plant) -> Plant:
+def hurried(sim: BatchedSimulator) -> BatchedSimulator:
     """The same simulator, as if it were dearer. Every budget is in step cost, so each buys fewer steps."""
-    dearer: Any = copy.copy(plant)
-    dearer.step_cost, dearer.reset_cost = plant.step_cost * _HURRY, plant.reset_cost * _HURRY
+    dearer: Any = copy.copy(sim)
+    dearer.step_cost, dearer.reset_cost = sim.step_cost * _HURRY, sim.reset_cost * _HURRY
     return dearer
 
 
@@ -118,11 +118,11 @@ def member_spread(returns: Array, members: Array, *, beyond_luck: bool = False) 
     return float(np.sqrt(max(between - noise * (1 + beyond_luck * math.sqrt(2 / (len(groups) - 1))), 0)))
 
 
-def rehearse(actor: Actor, plant: Plant, rng: np.random.Generator) -> None:
+def dry_run(policy: Policy, sim: BatchedSimulator, rng: np.random.Generator) -> None:
     """Take one step, so that a policy or simulator that does not work is reported before any long fit."""
-    n = min(plant.max_batch, 7)
-    state, observation = plant.reset(n, rng)
-    plant.step(state, actor.act(actor.reset(n), observation, rng)[1], rng, np.ones(n, bool))
+    n = min(sim.max_batch, 7)
+    state, observation = sim.reset(n, rng)
+    sim.step(state, policy.act(policy.reset(n), observation, rng)[1], rng, np.ones(n, bool))
 
 
 class _Episodes:
@@ -134,25 +134,25 @@ class _Episodes:
 
     def run(
         self,
-        actor: Actor,
-        plant: Plant,
+        policy: Policy,
+        sim: BatchedSimulator,
         objective: Objective,
-        for_plant: np.random.Generator,
+        for_simulator: np.random.Generator,
         for_policy: np.random.Generator,
         recorder: OccupancyRecorder,
         advance: Advance,
     ) -> float:
         """Play them to the end, and say what that cost."""
         observation, n = self._first.copy(), len(self._first)
-        memory, alive, spent = actor.reset(n), np.ones(n, bool), 0.0
+        memory, alive, spent = policy.reset(n), np.ones(n, bool), 0.0
         for time in range(objective.steps):
-            memory, action = actor.act(memory, observation, for_policy)
-            self._state, following, reward, terminated = plant.step(self._state, action, for_plant, alive)
+            memory, action = policy.act(memory, observation, for_policy)
+            self._state, following, reward, terminated = sim.step(self._state, action, for_simulator, alive)
             recorder.record(
                 time, alive, self._numbers, self.returns, observation, action, reward, following, terminated
             )
             self.returns[alive] += objective.gamma**time * reward[alive]
-            cost = alive.sum() * plant.step_cost + n * IDLE_COST
+            cost = alive.sum() * sim.step_cost + n * IDLE_COST
             spent += cost
             advance(cost)
             alive = alive & ~terminated

@@ -8,8 +8,8 @@ import numpy as np
 
 from offenv.core.arrays import Array
 from offenv.core.errors import InputError
-from offenv.core.layout import Space, clip_to
 from offenv.core.protocols import Simulator
+from offenv.core.spec import Space, clip_to
 from offenv.simulators.checked import CheckedSimulator
 from offenv.simulators.members import is_integer
 from offenv.simulators.random_actions import as_sample
@@ -23,9 +23,11 @@ class SimulatorEnv(gymnasium.Env):
     def __init__(self, simulator: Simulator, step_limit: int | None) -> None:
         if step_limit is not None and not (is_integer(step_limit) and step_limit >= 1):
             raise InputError(f"step_limit is {step_limit!r}; it must be a whole number, 1 or more, or None.")
-        self._plant = CheckedSimulator(simulator)
-        self.observation_space = deepcopy(self._plant.layout.observation_space)  # each has its own generator
-        self.action_space = deepcopy(self._plant.layout.action_space)
+        self._simulator = CheckedSimulator(simulator)
+        self.observation_space = deepcopy(
+            self._simulator.spec.observation_space
+        )  # each has its own generator
+        self.action_space = deepcopy(self._simulator.spec.action_space)
         self.step_limit = step_limit
         self._state: Any = None
         self._steps = 0
@@ -35,14 +37,16 @@ class SimulatorEnv(gymnasium.Env):
     ) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         self._state, self._steps = None, 0  # only one State may be alive
-        self._state, observation = self._plant.reset(1, self.np_random)
+        self._state, observation = self._simulator.reset(1, self.np_random)
         return self._single(observation), {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if self._state is None:
             raise gymnasium.error.ResetNeeded("Call reset before the first step.")
-        batch = _batch_of_one(self._plant.layout.action_space, action)
-        state, observation, reward, terminated = self._plant.step(self._state, batch, self.np_random, _ACTIVE)
+        batch = _batch_of_one(self._simulator.spec.action_space, action)
+        state, observation, reward, terminated = self._simulator.step(
+            self._state, batch, self.np_random, _ACTIVE
+        )
         self._state = state
         reward = np.nan_to_num(reward)  # stepped after terminating, and unable to carry on
         self._steps += 1
@@ -53,7 +57,7 @@ class SimulatorEnv(gymnasium.Env):
         self._state = None
 
     def _single(self, observation: Array) -> Any:
-        space = self._plant.layout.observation_space
+        space = self._simulator.spec.observation_space
         return as_sample(space, clip_to(space, observation))[0]
 
 

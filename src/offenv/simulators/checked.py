@@ -1,4 +1,4 @@
-"""A batched simulator behind checks: the one implementation of `Plant` for user code."""
+"""A batched simulator behind checks: the one implementation of `BatchedSimulator` for user code."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +9,7 @@ from gymnasium.spaces import Box
 from offenv.core.arrays import Array
 from offenv.core.errors import InputError, users_code
 from offenv.core.protocols import Step
-from offenv.simulators.members import member, read_count, read_layout, read_method, read_positive
+from offenv.simulators.members import member, read_count, read_method, read_positive, read_spec
 from offenv.simulators.outputs import Outputs, unpack
 
 DEFAULT_MAX_BATCH = 4096
@@ -32,7 +32,7 @@ class CheckedSimulator:
         self._takes_active = takes_active
         self._sync = read_method(simulator, "sync")
         self._score = read_method(simulator, "score")
-        self.layout = read_layout(simulator)
+        self.spec = read_spec(simulator)
         self.can_sync = self._sync is not None
         self.can_score = self._score is not None
         self.unlimited = bool(member(simulator, "_unlimited"))
@@ -41,7 +41,7 @@ class CheckedSimulator:
         cost = read_positive(simulator, "step_cost", "the microseconds that one copy's step takes")
         self.step_cost = max(1.0, cost or _CALL_COST / self.max_batch)
         self.reset_cost = member(simulator, "_reset_cost") or self.step_cost
-        self._observation_type = np.float64 if isinstance(self.layout.observation_space, Box) else np.int64
+        self._observation_type = np.float64 if isinstance(self.spec.observation_space, Box) else np.int64
 
     def reset(self, n: int, rng: np.random.Generator) -> tuple[Any, Array]:
         with users_code(
@@ -50,9 +50,9 @@ class CheckedSimulator:
         ):
             result = self._simulator.reset(n, rng)
         state, observation = unpack(result, "reset", ("state", "observation"))
-        outputs = Outputs(self.layout, "reset", n)
+        outputs = Outputs(self.spec, "reset", n)
         observation = outputs.observation(observation)
-        outputs.insist()
+        outputs.require_sound()
         start = observation.astype(self._observation_type)
         return _Copies(state, start, np.zeros(n, dtype=bool)), start.copy()
 
@@ -71,13 +71,13 @@ class CheckedSimulator:
         inner, observation, reward, terminated = unpack(
             result, "step", ("state", "observation", "reward", "terminated")
         )
-        outputs = Outputs(self.layout, "step", len(state.ended))
+        outputs = Outputs(self.spec, "step", len(state.ended))
         observation = outputs.observation(observation)
         reward = outputs.reward(reward)
         terminated = outputs.terminated(terminated)
         meaningful = active & outputs.sound
         if not meaningful.all():
-            outputs.insist(excused=state.ended | ~active)
+            outputs.require_sound(excused=state.ended | ~active)
             meaningless = ~meaningful
             observation[meaningless] = state.start[meaningless]
             reward[meaningless] = np.where(active[meaningless], np.nan, 0.0)
@@ -107,7 +107,7 @@ class CheckedSimulator:
         ):
             result = self._score(observation.copy(), action.copy(), next_observation.copy())
         reward, terminated = unpack(result, "score", ("reward", "terminated"))
-        outputs = Outputs(self.layout, "score", len(observation))
+        outputs = Outputs(self.spec, "score", len(observation))
         reward, terminated = outputs.reward(reward), outputs.terminated(terminated)
-        outputs.insist()
+        outputs.require_sound()
         return reward, terminated

@@ -9,14 +9,14 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete
 
 from offenv.core.errors import InputError, users_code
-from offenv.core.layout import Layout, Space
+from offenv.core.spec import EnvSpec, Space
 
 MAX_COLUMNS = 512
 MAX_STATES = 1_000_000
 MAX_ACTIONS = 1024
 
 
-def read_layout(simulator: Any) -> Layout:
+def read_spec(simulator: Any) -> EnvSpec:
     observation_space = read_space(simulator, "observation_space", MAX_STATES)
     action_space = read_space(simulator, "action_space", MAX_ACTIONS)
     columns = observation_space.shape[0] if isinstance(observation_space, Box) else 0
@@ -25,7 +25,7 @@ def read_layout(simulator: Any) -> Layout:
     rotations = [*angles, *(column for group in quaternions for column in group)]
     if len(set(rotations)) < len(rotations):
         raise _invalid("quaternions", quaternions, "share no column with each other or with `angles`")
-    return Layout(
+    return EnvSpec(
         observation_space,
         action_space,
         _names(member(simulator, "observation_names"), max(columns, 1)),

@@ -1,4 +1,4 @@
-"""From whatever the user passed as a simulator to a checked `Plant`."""
+"""From whatever the user passed as a simulator to a checked `BatchedSimulator`."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,7 +13,7 @@ from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 
 from offenv.core.errors import InputError
 from offenv.core.parts import Parts
-from offenv.core.protocols import Plant
+from offenv.core.protocols import BatchedSimulator
 from offenv.simulators.checked import CheckedSimulator
 from offenv.simulators.dicts import FlatBatch, FlatEnvironment
 from offenv.simulators.factory import call_factory, make_by_id
@@ -29,7 +29,7 @@ _KINDS = (
 )
 
 
-def open_simulator(source: Any) -> Plant:
+def open_simulator(source: Any) -> BatchedSimulator:
     """`source` is a Gymnasium id, a function or class that makes a simulator, or a batched simulator."""
     if isinstance(source, gymnasium.Env):
         spec = source.unwrapped.spec
@@ -59,11 +59,11 @@ def open_simulator(source: Any) -> Plant:
     space = member(source, "observation_space")
     parts = Parts(space) if isinstance(space, Dict) else None
     if make is not None and isinstance(source, gymnasium.Env):
-        plant = _open_environments(source, make, parts)
+        sim = _open_environments(source, make, parts)
     else:
-        plant = _open_batched(source, parts)
-    plant.layout = replace(plant.layout, parts=parts)
-    return plant
+        sim = _open_batched(source, parts)
+    sim.spec = replace(sim.spec, parts=parts)
+    return sim
 
 
 def _open_environments(
@@ -81,7 +81,7 @@ def _open_batched(simulator: Any, parts: Parts | None) -> CheckedSimulator:
             f"The simulator is a {type(simulator).__name__}, which has no {' or '.join(missing)} method. "
             f"It must be {_KINDS}."
         )
-    plant = CheckedSimulator(simulator if parts is None else FlatBatch(simulator, parts))
-    if plant.can_sync:
-        check_sync(plant)
-    return plant
+    sim = CheckedSimulator(simulator if parts is None else FlatBatch(simulator, parts))
+    if sim.can_sync:
+        check_sync(sim)
+    return sim

@@ -7,7 +7,7 @@ from gymnasium.spaces import Box
 
 from offenv.core.arrays import Array
 from offenv.core.errors import InputError
-from offenv.core.layout import Layout
+from offenv.core.spec import EnvSpec
 
 
 def unpack(result: Any, method: str, parts: tuple[str, ...]) -> Any:
@@ -20,13 +20,13 @@ def unpack(result: Any, method: str, parts: tuple[str, ...]) -> Any:
 class Outputs:
     """One call's results as float64 copies, with `sound` false on rows that hold an impossible value."""
 
-    def __init__(self, layout: Layout, method: str, n: int) -> None:
-        self._layout, self._method, self._n = layout, method, n
+    def __init__(self, spec: EnvSpec, method: str, n: int) -> None:
+        self._spec, self._method, self._n = spec, method, n
         self._suspects: list[tuple[str, Array, Array, str]] = []
         self.sound = np.ones(n, dtype=bool)
 
     def observation(self, value: Any) -> Array:
-        space = self._layout.observation_space
+        space = self._spec.observation_space
         if isinstance(space, Box):
             array = self._array(value, "observation", (self._n, space.shape[0]))
             return self._require("observation", array, np.isfinite(array), "finite")
@@ -45,7 +45,7 @@ class Outputs:
         array = self._array(value, "terminated", (self._n,))
         return self._require("terminated", array, (array == 0) | (array == 1), "true or false") != 0
 
-    def insist(self, excused: Array | None = None) -> None:
+    def require_sound(self, excused: Array | None = None) -> None:
         """Raise for the first impossible value outside the rows that are `excused`."""
         for what, array, valid, requirement in self._suspects:
             wrong = ~valid.reshape(self._n, -1)
@@ -55,7 +55,7 @@ class Outputs:
                 copy, column = np.argwhere(wrong)[0]
                 value = array.reshape(self._n, -1)[copy, column]
                 if array.ndim == 2:
-                    what += f" column {column} ({self._layout.observation_names[column]})"
+                    what += f" column {column} ({self._spec.observation_names[column]})"
                 advice = " If it diverges, use a smaller time step, or terminate the copy before it does."
                 raise InputError(
                     f"The simulator's {self._method} returned {'NaN' if np.isnan(value) else f'{value:g}'} "

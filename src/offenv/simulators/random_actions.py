@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from offenv.core.arrays import Array
-from offenv.core.layout import Space
+from offenv.core.spec import Space
 
 _STANDS_FOR_UNBOUNDED = 1e5  # a range this wide is a way of writing "no limit"
 

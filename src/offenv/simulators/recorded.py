@@ -11,8 +11,8 @@ from gymnasium.spaces import Box, Discrete
 from offenv.core.arrays import Array
 from offenv.core.episodes import Logs
 from offenv.core.errors import InputError
-from offenv.core.layout import Space
-from offenv.simulators.members import read_layout
+from offenv.core.spec import Space
+from offenv.simulators.members import read_spec
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +44,7 @@ class RecordedSimulator:
         return self.rollouts[name]
 
 
-class AbsentPlant:
+class AbsentSimulator:
     """An infinite step cost tells estimators to do without further rollouts."""
 
     can_sync = can_score = unlimited = False
@@ -55,7 +55,7 @@ class AbsentPlant:
         self.observation_space = source.observation_space or _space([each.observations for each in episodes])
         self.action_space = source.action_space or _space([each.actions for each in episodes])
         self.observation_names = rollouts[0].observation_names
-        self.layout = read_layout(self)
+        self.spec = read_spec(self)
         self.step_limit = max(len(episode) for each in rollouts for episode in each)
 
     def reset(self, n: int, rng: np.random.Generator) -> NoReturn:

@@ -28,7 +28,7 @@ class _Range(NamedTuple):
 
 def regions_to_log(problem: Problem, occupancy: Occupancy, overlap: Overlap) -> tuple[Region, ...]:
     """A step's need is its squared distance from the logs, times the share of the return still at stake."""
-    layout, logs, objective = problem.plant.layout, problem.logs, problem.objective
+    spec, logs, objective = problem.sim.spec, problem.logs, problem.objective
     left = objective.steps - occupancy.time[overlap.rows]
     at_stake = left if objective.gamma == 1 else 1 - objective.gamma**left
     need = np.minimum(overlap.remoteness, _FARTHEST) ** 2 * at_stake
@@ -40,8 +40,8 @@ def regions_to_log(problem: Problem, occupancy: Occupancy, overlap: Overlap) -> 
     every = len(logs) // _LOGGED_ROWS + 1
     logged = np.column_stack([logs.observation[::every], logs.action[::every]])
     names, width = [*logs.observation_names, *logs.action_names], len(logs.observation_names)
-    spaces = [layout.observation_space] * width + [layout.action_space] * (len(names) - width)
-    discrete = {c: isinstance(space, Discrete) for c, space in enumerate(spaces) if c not in layout.exogenous}
+    spaces = [spec.observation_space] * width + [spec.action_space] * (len(names) - width)
+    discrete = {c: isinstance(space, Discrete) for c, space in enumerate(spaces) if c not in spec.exogenous}
 
     regions = []
     for _ in range(_MOST_REGIONS):

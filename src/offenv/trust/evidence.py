@@ -19,7 +19,7 @@ _PACKAGES = ("offenv", "numpy", "jax", "gymnasium")
 
 
 def gather_evidence(case: Case) -> dict[str, Any]:
-    drift, names = case.finding.drift, case.problem.logs.observation_names
+    drift, names = case.raw.drift, case.problem.logs.observation_names
     errors = []
     if drift is not None:
         for index in np.argsort(-drift.before / drift.motion):
@@ -38,15 +38,15 @@ def gather_evidence(case: Case) -> dict[str, Any]:
 
 def _trajectories(case: Case) -> list[dict[str, Any]]:
     """For the reward and the columns that the simulator gets most wrong: quantiles over time."""
-    logs, finding, layout = case.problem.logs, case.finding, case.problem.plant.layout
+    logs, raw, spec = case.problem.logs, case.raw, case.problem.sim.spec
     sources = {"simulated": case.simulated.occupancy, "logged": logs}
-    if finding.plant is not None:
-        sources["grounded"] = finding.occupancy
-    columns = np.setdiff1d(np.arange(len(logs.observation_names)), layout.exogenous)
-    if finding.drift is not None:
-        columns = finding.drift.columns[np.argsort(-finding.drift.before / finding.drift.motion)]
+    if raw.sim is not None:
+        sources["grounded"] = raw.occupancy
+    columns = np.setdiff1d(np.arange(len(logs.observation_names)), spec.exogenous)
+    if raw.drift is not None:
+        columns = raw.drift.columns[np.argsort(-raw.drift.before / raw.drift.motion)]
     panels = [("reward", {kind: source.reward for kind, source in sources.items()})]
-    if isinstance(layout.observation_space, Box):
+    if isinstance(spec.observation_space, Box):
         panels += [
             (logs.observation_names[c], {kind: source.observation[:, c] for kind, source in sources.items()})
             for c in columns[:_MOST_COLUMNS]
@@ -67,13 +67,13 @@ def _trajectories(case: Case) -> list[dict[str, Any]]:
 
 
 def _overlap_in_time(case: Case) -> list[list[float]]:
-    periods = _periods(case.finding.occupancy.time[case.overlap.rows], case)
+    periods = _periods(case.raw.occupancy.time[case.overlap.rows], case)
     return [[time, round(float(np.mean(case.overlap.remoteness[rows] <= 1)), 3)] for time, rows in periods]
 
 
 def _periods(time: Array, case: Case) -> list[tuple[float, Array]]:
     """The middle of each period that the policy reaches, and the rows in it."""
-    last = max(case.simulated.occupancy.time.max(), case.finding.occupancy.time.max())
+    last = max(case.simulated.occupancy.time.max(), case.raw.occupancy.time.max())
     length = int(last) // _PERIODS + 1
     periods = [
         (start, np.flatnonzero(time // length == start // length)) for start in range(0, last + 1, length)
@@ -83,18 +83,16 @@ def _periods(time: Array, case: Case) -> list[tuple[float, Array]]:
 
 def _hashes(case: Case) -> dict[str, str]:
     """The simulator and the policy are black boxes, so they are known by what they do with the logs."""
-    logs, plant, rng = case.problem.logs, case.problem.plant, stream(0, "hashes")
-    memory, ended = case.actor.reset(1), not case.problem.can_simulate
-    state, observation = (None, case.simulated.returns) if ended else plant.reset(1, rng)
+    logs, sim, rng = case.problem.logs, case.problem.sim, stream(0, "hashes")
+    memory, ended = case.policy.reset(1), not case.problem.can_simulate
+    state, observation = (None, case.simulated.returns) if ended else sim.reset(1, rng)
     simulated, chosen = [observation], []
     for row in range(min(_PROBE_STEPS, logs.lengths[0])):
-        memory, action = case.actor.act(memory, logs.observation[[row]], stream(row, "hashes"))
+        memory, action = case.policy.act(memory, logs.observation[[row]], stream(row, "hashes"))
         chosen.append(action)
         try:
             if not ended:
-                state, observation, reward, ended = plant.step(
-                    state, logs.action[[row]], rng, np.ones(1, bool)
-                )
+                state, observation, reward, ended = sim.step(state, logs.action[[row]], rng, np.ones(1, bool))
                 simulated += [observation, reward]
         except InputError:  # it need not survive another controller's actions
             ended = True

@@ -8,11 +8,11 @@ import numpy as np
 from scipy.special import stdtrit
 
 from offenv.core.arrays import Array
-from offenv.core.protocols import Actor
+from offenv.core.protocols import Policy
 from offenv.core.results import Estimate, Verdict
 from offenv.core.seeds import stream
 from offenv.core.words import counted
-from offenv.estimators.problem import Doubt, Finding, Problem
+from offenv.estimators.problem import Doubt, Problem, RawEstimate
 from offenv.rollouts.run import Rollouts
 from offenv.trust.advice import regions_to_log
 from offenv.trust.outcomes import outcomes, split_ensemble
@@ -33,19 +33,19 @@ class Case:
     """A policy, and all that has been found out about it."""
 
     problem: Problem
-    actor: Actor
+    policy: Policy
     name: str | None
     method: str
     simulated: Rollouts
-    finding: Finding
+    raw: RawEstimate
     mistakes: Sequence[Doubt | str] = ()
     overlap: Overlap = field(init=False)
 
     def __post_init__(self) -> None:
-        problem, occupancy = self.problem, self.finding.occupancy
+        problem, occupancy = self.problem, self.raw.occupancy
         found = problem.for_policy.once(
             occupancy,
-            lambda: overlap(problem.plant.layout, problem.logs, occupancy, stream(problem.seed, "overlap")),
+            lambda: overlap(problem.sim.spec, problem.logs, occupancy, stream(problem.seed, "overlap")),
         )
         object.__setattr__(self, "overlap", found)
 
@@ -59,7 +59,7 @@ class _Answer:
 
 
 def judge(case: Case, confidence: float) -> Estimate:
-    problem, finding = case.problem, case.finding
+    problem, raw = case.problem, case.raw
     own, whole = own_episodes(problem.logs, problem.objective, case.name)
     answer = _with_own_episodes(case, _from_the_model(case, confidence), own, whole, confidence)
     remarks = [*case.mistakes, *answer.remarks, *[_QUICK] * problem.quick]
@@ -86,33 +86,33 @@ def judge(case: Case, confidence: float) -> Estimate:
         quick=problem.quick,
         device=_device(case),
         own_returns=tuple(own.tolist()) if whole.all() else (),
-        log_next=regions_to_log(problem, finding.occupancy, case.overlap) if finding.uses_logs else (),
-        **(outcomes(finding.rollouts) if finding.rollouts is not None and answer.modelled else {}),
+        log_next=regions_to_log(problem, raw.occupancy, case.overlap) if raw.uses_logs else (),
+        **(outcomes(raw.rollouts) if raw.rollouts is not None and answer.modelled else {}),
     )
 
 
 def _from_the_model(case: Case, confidence: float) -> _Answer:
-    problem, finding, simulated, near = case.problem, case.finding, case.simulated, case.overlap.share
-    value = float(np.clip(finding.value, *_possible(problem)))
-    errors_wide = float(stdtrit(finding.degrees_of_freedom, (1 + confidence) / 2))
-    remarks: list[Doubt | str] = [*finding.doubts, *finding.notes]
-    if not finding.uses_logs:
-        return _Answer(value, errors_wide * finding.standard_error, remarks)
+    problem, raw, simulated, near = case.problem, case.raw, case.simulated, case.overlap.share
+    value = float(np.clip(raw.value, *_possible(problem)))
+    errors_wide = float(stdtrit(raw.degrees_of_freedom, (1 + confidence) / 2))
+    remarks: list[Doubt | str] = [*raw.doubts, *raw.notes]
+    if not raw.uses_logs:
+        return _Answer(value, errors_wide * raw.standard_error, remarks)
 
     remarks += _about_the_logs(problem, near)
-    if finding.rollouts is not None and (split := split_ensemble(finding.rollouts)):
+    if raw.rollouts is not None and (split := split_ensemble(raw.rollouts)):
         remarks.append(split)
     # Away from the logs nothing is known: the simulator may be as wrong again, or, far away, wholly so.
     size, gap = max(abs(value), float(np.abs(simulated.returns).mean())), abs(value - simulated.value)
     unknown = max(1 - near / _OWN_OVERLAP, 0)
-    error = math.hypot(finding.standard_error, unknown * gap, unknown**2 * size)
+    error = math.hypot(raw.standard_error, unknown * gap, unknown**2 * size)
     if any(isinstance(each, Doubt) and each.fatal for each in (*case.mistakes, *remarks)):
         error = max(error, gap, size / 2, abs(value - _logged_value(problem)) * max(unknown, 0.5))
     elif errors_wide * error > _WIDE * size:
         remarks.append(
             Doubt("The interval is wide for the size of the return. More episodes would narrow it.")
         )
-    if starts := check_starts(problem, case.actor, finding, simulated, errors_wide * error):
+    if starts := check_starts(problem, case.policy, raw, simulated, errors_wide * error):
         remarks.append(starts)
     return _Answer(value, errors_wide * error, remarks)
 
@@ -126,10 +126,10 @@ def _with_own_episodes(case: Case, model: _Answer, own: Array, whole: Array, con
         note = f"{held}, but {np.sum(~whole)} stop before the horizon, so their returns are not used."
         return _Answer(model.value, model.half_width, [*model.remarks, note])
     held += f", with a mean return of {own.mean():.4g}"
-    if not case.finding.uses_logs or any(isinstance(each, Doubt) and each.fatal for each in case.mistakes):
+    if not case.raw.uses_logs or any(isinstance(each, Doubt) and each.fatal for each in case.mistakes):
         return _Answer(model.value, model.half_width, [*model.remarks, f"{held}."])
 
-    modelled = (case.finding.rollouts or case.simulated).returns
+    modelled = (case.raw.rollouts or case.simulated).returns
     both = combine(own, modelled, model.value, model.half_width, confidence)
     remarks, enough = model.remarks, len(own) >= _ENOUGH_EPISODES
     if enough and both.weight > 0.9:
@@ -160,7 +160,7 @@ def _logged_value(problem: Problem) -> float:
 
 def _possible(problem: Problem) -> tuple[float, float]:
     """The range of a return, given that an episode may end after any step."""
-    (low, high), mass = problem.plant.layout.reward_range, problem.objective.mass
+    (low, high), mass = problem.sim.spec.reward_range, problem.objective.mass
     return float(min(low, low * mass)), float(max(high, high * mass))
 
 

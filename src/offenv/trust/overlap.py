@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 from offenv.core.arrays import Array
-from offenv.core.layout import Layout
+from offenv.core.spec import EnvSpec
 from offenv.core.transitions import Transitions
 from offenv.learning.scaling import Scaling
 from offenv.rollouts.occupancy import Occupancy
@@ -25,7 +25,7 @@ class Overlap:
         return float(np.mean(self.remoteness <= 1))
 
 
-def overlap(layout: Layout, logs: Transitions, occupancy: Occupancy, rng: np.random.Generator) -> Overlap:
+def overlap(spec: EnvSpec, logs: Transitions, occupancy: Occupancy, rng: np.random.Generator) -> Overlap:
     """A step is near if it is about as near a logged step as logged steps are to other episodes'.
 
     Discrete values must match exactly. Goals and clocks are left out, as they are from the correction.
@@ -36,8 +36,8 @@ def overlap(layout: Layout, logs: Transitions, occupancy: Occupancy, rng: np.ran
     kind = np.zeros(len(action), int)
     columns = []
     for space, values, encode in (
-        (layout.observation_space, layout.without_exogenous(observation), layout.encode_observation),
-        (layout.action_space, action, layout.encode_action),
+        (spec.observation_space, spec.without_exogenous(observation), spec.encode_observation),
+        (spec.action_space, action, spec.encode_action),
     ):
         if isinstance(space, Discrete):
             kind = kind * int(space.n) + values - int(space.start)

@@ -10,14 +10,14 @@ from scipy.special import stdtrit
 from offenv.core.arrays import Array
 from offenv.core.comparison import Ranking
 from offenv.core.results import Estimate
-from offenv.estimators.problem import Finding
+from offenv.estimators.problem import RawEstimate
 
 _DRAWS = 20_000
 _SHARED = 0.9  # so few members cannot show that two policies' errors are wholly alike
 
 
 @dataclass(frozen=True, eq=False)
-class Entrant:
+class ErrorComponents:
     """An estimate's standard error, and the parts of it that other policies may share."""
 
     value: float
@@ -29,19 +29,19 @@ class Entrant:
     members: Array | None = None
 
     @classmethod
-    def of(cls, estimate: Estimate, finding: Finding) -> "Entrant":
-        value, freedom, rollouts = estimate.value, finding.degrees_of_freedom, finding.rollouts
+    def of(cls, estimate: Estimate, raw: RawEstimate) -> "ErrorComponents":
+        value, freedom, rollouts = estimate.value, raw.degrees_of_freedom, raw.rollouts
         reach = max(abs(end - value) for end in estimate.interval)
         error = reach / float(stdtrit(freedom, (1 + estimate.confidence) / 2))
-        if rollouts is None or (estimate.own_returns and finding.uses_logs):
+        if rollouts is None or (estimate.own_returns and raw.uses_logs):
             return cls(value, error, freedom)
         noise = min(rollouts.standard_error, error)
-        fitting = np.sqrt(max(min(finding.standard_error, error) ** 2 - noise**2, 0))
-        samples = rollouts.evened_returns, rollouts.spare
+        fitting = np.sqrt(max(min(raw.standard_error, error) ** 2 - noise**2, 0))
+        samples = rollouts.adjusted_returns, rollouts.spare
         return cls(value, error, freedom, noise, fitting, samples, rollouts.members)
 
 
-def rank(entrants: Sequence[Entrant], confidence: float, rng: np.random.Generator) -> Ranking:
+def rank(entrants: Sequence[ErrorComponents], confidence: float, rng: np.random.Generator) -> Ranking:
     covariance = np.diag([each.error**2 for each in entrants])
     for first, second in combinations(range(len(entrants)), 2):
         covariance[first, second] = covariance[second, first] = _covariance(entrants[first], entrants[second])
@@ -56,7 +56,7 @@ def rank(entrants: Sequence[Entrant], confidence: float, rng: np.random.Generato
     return Ranking(tuple(chances.tolist()), tuple(map(tuple, half_widths.tolist())))
 
 
-def _covariance(one: Entrant, other: Entrant) -> float:
+def _covariance(one: ErrorComponents, other: ErrorComponents) -> float:
     if one.members is None or other.members is None:
         return 0.0
     alike = np.array(list(map(_correlation_of_means, one.samples, other.samples)))

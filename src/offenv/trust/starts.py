@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from offenv.core.arrays import Array
-from offenv.core.protocols import Actor
+from offenv.core.protocols import Policy
 from offenv.core.seeds import stream
 from offenv.core.words import listed
-from offenv.estimators.problem import Doubt, Finding, Problem
+from offenv.estimators.problem import Doubt, Problem, RawEstimate
 from offenv.learning.scaling import Scaling
 from offenv.rollouts.run import Rollouts, roll_out
 
@@ -20,7 +20,7 @@ _BUDGET = 1e6
 
 
 def check_starts(
-    problem: Problem, actor: Actor, finding: Finding, simulated: Rollouts, half_width: float
+    problem: Problem, policy: Policy, raw: RawEstimate, simulated: Rollouts, half_width: float
 ) -> Doubt | str | None:
     """A doubt if they differ and that matters; a note if it does not."""
     logs, objective = problem.logs, problem.objective
@@ -45,13 +45,13 @@ def check_starts(
         for c in columns[:2]
     ]
     sentence = f"Logged episodes start elsewhere than the simulator's: {listed(differences)}."
-    if not problem.plant.can_sync:
+    if not problem.sim.can_sync:
         advice = "If the policy will start as they did, change the simulator's reset."
         return Doubt(f"{sentence} {advice}") if shift[columns[0]] > _LARGE else sentence
 
-    usual, plant = finding.rollouts or simulated, finding.plant or problem.plant
+    usual, sim = raw.rollouts or simulated, raw.sim or problem.sim
     rng = stream(problem.seed, "logged starts")
-    moved = roll_out(actor, plant, replace(objective, starts=starts), rng, budget=_BUDGET, label="Checking")
+    moved = roll_out(policy, sim, replace(objective, starts=starts), rng, budget=_BUDGET, label="Checking")
     change = moved.value - usual.value
     luck = math.hypot(moved.standard_error, usual.standard_error, usual.returns.std() / math.sqrt(len(real)))
     if abs(change) < max(half_width, 3 * luck):

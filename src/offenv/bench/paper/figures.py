@@ -18,14 +18,14 @@ _AXES = {"delta": "Noise of the logging controller, delta", "episodes": "Logged 
 _SMALLEST = 1e-5  # an error in J; below it a logarithm shows only luck
 
 
-def insist_on_matplotlib() -> None:
+def require_matplotlib() -> None:
     if find_spec("matplotlib") is None:
         raise InputError('Figures need Matplotlib. In your clone of offenv, run pip install ".[plot]"')
 
 
 def draw(field: str, by_task: Mapping[str, Sequence[Measured]], folder: Path) -> Path:
     figure: Any = import_module("matplotlib.figure").Figure(
-        (max(3.1 * len(by_task) + 0.6, 5.5), 3.4), layout="constrained"
+        (max(3.1 * len(by_task) + 0.6, 5.5), 3.4), spec="constrained"
     )
     panels = figure.subplots(1, len(by_task), squeeze=False)[0]
     for panel, (task, runs) in zip(panels, by_task.items(), strict=True):

@@ -28,14 +28,14 @@ class _Target:
     """A policy and the simulator. Its rollouts there owe nothing to the logs, so data sets share them."""
 
     def __init__(self, task: Task, quick: bool) -> None:
-        plant = open_simulator(task.simulator)
-        self.plant = hurried(plant) if quick else plant
-        self.actor = open_policy(task.policy, self.plant.layout)
+        sim = open_simulator(task.simulator)
+        self.sim = hurried(sim) if quick else sim
+        self.policy = open_policy(task.policy, self.sim.spec)
         self.objective = Objective(task.gamma, int(task.horizon))
 
     @cached_property
     def simulated(self) -> Rollouts:
-        return roll_out(self.actor, self.plant, self.objective, stream(0, "rollouts"))
+        return roll_out(self.policy, self.sim, self.objective, stream(0, "rollouts"))
 
 
 def measure_cells(experiment: Experiment, cells: Iterable[Cell], store: Store) -> dict[Cell, Measured]:
@@ -81,11 +81,11 @@ class _Cells:
         by_data_set = self._memo(f"data set, quick {quick}", _data_set(cell))
         by_target = self._memo(f"target, quick {quick}", (_data_set(cell), cell.target))
         logs = by_data_set.once("logs", partial(self._experiment.logs, task, cell.episodes, cell.seed))
-        if target.plant.can_score:  # targets may differ in their goal, and so in their rewards
+        if target.sim.can_score:  # targets may differ in their goal, and so in their rewards
             logs = Logs(replace(episode, rewards=None) for episode in logs)
         problem = Problem(
-            target.plant,
-            by_target.once("logs", partial(prepare, logs, target.plant)),
+            target.sim,
+            by_target.once("logs", partial(prepare, logs, target.sim)),
             target.objective,
             cell.seed,
             options["beta"],
@@ -94,9 +94,7 @@ class _Cells:
             by_target,
             quick,
         )
-        method, prepare_method = resolve(options["method"], target.plant)
-        finding = prepare_method(problem)(target.actor, target.simulated)
-        mistakes = by_data_set.once("mistakes", partial(find_mistakes, target.plant, problem.logs, cell.seed))
-        return judge(
-            Case(problem, target.actor, None, method, target.simulated, finding, mistakes), _CONFIDENCE
-        )
+        method, prepare_method = resolve(options["method"], target.sim)
+        raw = prepare_method(problem)(target.policy, target.simulated)
+        mistakes = by_data_set.once("mistakes", partial(find_mistakes, target.sim, problem.logs, cell.seed))
+        return judge(Case(problem, target.policy, None, method, target.simulated, raw, mistakes), _CONFIDENCE)

@@ -40,7 +40,7 @@ def run_paper(
             options_of(method, sample.gamma)
         open_simulator(sample.simulator)
     if pictures is not None:
-        figures.insist_on_matplotlib()
+        figures.require_matplotlib()
         make_folder(pictures)
 
     store, table = Store(results, client), []

@@ -6,12 +6,12 @@ from functools import partial
 import numpy as np
 from gymnasium.spaces import Discrete
 
-from offenv.core.protocols import Actor
+from offenv.core.protocols import Policy
 from offenv.core.seeds import stream
 from offenv.estimators.beta_dice.reweighting import believed_share, effective_number, usable_rows
 from offenv.estimators.beta_dice.smooth import reweight_smoothly
 from offenv.estimators.beta_dice.table import reweight_table
-from offenv.estimators.problem import Doubt, Estimator, Finding, Problem
+from offenv.estimators.problem import Doubt, Estimator, Problem, RawEstimate
 from offenv.rollouts.run import Rollouts
 
 _FEWEST_ROWS = 50  # as effective sample sizes
@@ -24,20 +24,22 @@ def prepare(problem: Problem) -> Estimator:
     return partial(_estimate, problem)
 
 
-def _estimate(problem: Problem, actor: Actor, rollouts: Rollouts) -> Finding:
-    layout, logs = problem.plant.layout, problem.logs
+def _estimate(problem: Problem, policy: Policy, rollouts: Rollouts) -> RawEstimate:
+    spec, logs = problem.sim.spec, problem.logs
     lowest, highest = _possible_values(problem, rollouts)
 
-    def give_up(reason: str) -> Finding:
+    def give_up(reason: str) -> RawEstimate:
         error = max((highest - lowest) / 2, abs(rollouts.value), rollouts.standard_error)
         notes = ("The logs could not be reweighted, so this is the simulator's own value.",)
-        return Finding(rollouts.value, error, 1.0, rollouts.occupancy, notes, (Doubt(reason, fatal=True),))
+        return RawEstimate(
+            rollouts.value, error, 1.0, rollouts.occupancy, notes, (Doubt(reason, fatal=True),)
+        )
 
     if not usable_rows(problem).any():
         return give_up("No logged step has the observation that followed it.")
-    discrete = isinstance(layout.observation_space, Discrete) and isinstance(layout.action_space, Discrete)
+    discrete = isinstance(spec.observation_space, Discrete) and isinstance(spec.action_space, Discrete)
     reweight = reweight_table if discrete else reweight_smoothly
-    result = reweight(problem, actor, rollouts, stream(problem.seed, "beta-dice"))
+    result = reweight(problem, policy, rollouts, stream(problem.seed, "beta-dice"))
     if result.failure is not None:
         return give_up(result.failure)
     margin = 3 * result.standard_error + 0.05 * max(abs(lowest), abs(highest))
@@ -49,7 +51,7 @@ def _estimate(problem: Problem, actor: Actor, rollouts: Rollouts) -> Finding:
     notes = [
         f"The logs were reweighted; the weights amount to {rows:,.0f} steps in {episodes:,.0f} episodes."
     ]
-    doubts = [*result.doubts, *([MEMORY] if actor.has_memory else [])]
+    doubts = [*result.doubts, *([MEMORY] if policy.has_memory else [])]
     if rows < _FEWEST_ROWS or episodes < _FEWEST_EPISODES:
         doubts.append(
             Doubt(f"The estimate rests on only about {rows:,.0f} steps in {episodes:,.0f} episodes.")
@@ -66,7 +68,7 @@ def _estimate(problem: Problem, actor: Actor, rollouts: Rollouts) -> Finding:
     freedom = float(np.clip(episodes - 1, 1, _MOST_FREEDOM))
     # The simulator's occupancy, since the weighted logs would overlap with the logs whatever the policy does.
     value = rollouts.value + share * correction
-    return Finding(value, error, freedom, rollouts.occupancy, tuple(notes), tuple(doubts))
+    return RawEstimate(value, error, freedom, rollouts.occupancy, tuple(notes), tuple(doubts))
 
 
 def _possible_values(problem: Problem, rollouts: Rollouts) -> tuple[float, float]:

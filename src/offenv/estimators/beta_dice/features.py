@@ -8,7 +8,7 @@ from gymnasium.spaces import Discrete
 
 from offenv.core.arrays import Array
 from offenv.core.objective import Objective
-from offenv.core.protocols import Actor
+from offenv.core.protocols import Policy
 from offenv.estimators.beta_dice.basis import Basis
 from offenv.estimators.beta_dice.learnt import learn_critic
 from offenv.estimators.beta_dice.prior import Prior
@@ -63,14 +63,14 @@ def clocks(objective: Objective) -> Array:
 
 def featurise(
     problem: Problem,
-    actor: Actor,
+    policy: Policy,
     occupancy: Occupancy,
     starts: Array,
     prior: Prior,
     rng: np.random.Generator,
 ) -> Features:
-    layout, logs, objective = problem.plant.layout, problem.logs, problem.objective
-    space = layout.action_space
+    spec, logs, objective = problem.sim.spec, problem.logs, problem.objective
+    space = spec.action_space
     choices = space.start + np.arange(space.n) if isinstance(space, Discrete) else np.zeros(0)
     tallied = 0 < len(choices) <= _FEW_ACTIONS
     repeats = range(_TALLIED_DRAWS if tallied else _DRAWS)
@@ -78,19 +78,19 @@ def featurise(
     def first_actions(observation: Array) -> list[Array]:
         pieces = np.array_split(observation, -(-len(observation) // _ROWS_AT_ONCE))
         return [
-            np.concatenate([actor.act(actor.reset(len(piece)), piece, rng)[1] for piece in pieces])
+            np.concatenate([policy.act(policy.reset(len(piece)), piece, rng)[1] for piece in pieces])
             for _ in repeats
         ]
 
     def points(observation: Array, action: Array, intents: Sequence[Array]) -> Array:
         """Memory is opaque. What the policy means to do here is the one sign of it, so it joins the state."""
-        encoded = layout.encode(observation, action)
-        if not actor.has_memory:
+        encoded = spec.encode(observation, action)
+        if not policy.has_memory:
             return encoded
-        return np.column_stack([encoded, np.mean([layout.encode_action(a) for a in intents], axis=0)])
+        return np.column_stack([encoded, np.mean([spec.encode_action(a) for a in intents], axis=0)])
 
-    following = [next_actions(actor, logs, rng) for _ in repeats]
-    intended = [np.roll(actions, 1, axis=0) for actions in following] if actor.has_memory else []
+    following = [next_actions(policy, logs, rng) for _ in repeats]
+    intended = [np.roll(actions, 1, axis=0) for actions in following] if policy.has_memory else []
     for actions, first in zip(intended, first_actions(logs.observation[logs.first_rows]), strict=False):
         actions[logs.first_rows] = first
 
@@ -105,7 +105,7 @@ def featurise(
     size = int(np.clip(len(logs) // _ROWS_A_FEATURE, _FEWEST_FEATURES, _MOST_FEATURES))
     table = clocks(objective)
     time_left = table[:-1, 0 if objective.horizon is None else 1]
-    basis = Basis(sample, size, learn_critic(problem, actor, occupancy, time_left, rng), rng)
+    basis = Basis(sample, size, learn_critic(problem, policy, occupancy, time_left, rng), rng)
     widths = [len(basis.degree)] + [basis.timed] * (table.shape[1] - 1)
 
     def with_time(values: Array, times: Array) -> Array:

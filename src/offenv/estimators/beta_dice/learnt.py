@@ -11,7 +11,7 @@ import numpy as np
 
 from offenv.core.arrays import Array
 from offenv.core.errors import InputError
-from offenv.core.protocols import Actor
+from offenv.core.protocols import Policy
 from offenv.estimators.problem import Problem
 from offenv.learning import losses
 from offenv.learning.network import Networks
@@ -42,17 +42,19 @@ class LearntCritic:
 
 
 def learn_critic(
-    problem: Problem, actor: Actor, usual: Occupancy, time_left: Array, rng: np.random.Generator
+    problem: Problem, policy: Policy, usual: Occupancy, time_left: Array, rng: np.random.Generator
 ) -> LearntCritic | None:
     """`time_left` is the share of the discounted horizon that each step still has before it."""
     if not problem.can_simulate:
         return None
-    logs, objective, layout = problem.logs, problem.objective, problem.plant.layout
+    logs, objective, spec = problem.logs, problem.objective, problem.sim.spec
     longest = int(_DETOUR * objective.steps) + 1
-    detouring = _Detouring(actor, np.concatenate([logs.observation, usual.observation]), logs.action, longest)
+    detouring = _Detouring(
+        policy, np.concatenate([logs.observation, usual.observation]), logs.action, longest
+    )
     try:
         steps = roll_out(
-            detouring, problem.plant, objective, rng, budget=_BUDGET, label="Recovering from detours"
+            detouring, problem.sim, objective, rng, budget=_BUDGET, label="Recovering from detours"
         ).occupancy
     except InputError:  # nobody promised that the simulator and the policy survive a detour
         return None
@@ -64,7 +66,7 @@ def learn_critic(
     rewards = np.concatenate([[0.0], logs.reward, usual.reward]) * objective.mass
     returns = steps.return_to_go[rows] / time_left[np.minimum(steps.time[rows], len(time_left) - 1)]
     returns = np.clip(returns, rewards.min(), rewards.max())[:, None]
-    points = layout.encode(steps.observation[rows], steps.action[rows])
+    points = spec.encode(steps.observation[rows], steps.action[rows])
     scaling = Scaling.of(points)
     inputs = np.clip(scaling(points), -_FARTHEST, _FARTHEST)
     weights = 1.0 * (steps.episode[rows] % _FOLDS != np.arange(_MEMBERS)[:, None])
@@ -78,13 +80,13 @@ class _Detouring:
 
     has_memory = True
 
-    def __init__(self, actor: Actor, seen: Array, actions: Array, longest: int) -> None:
-        self._actor, self._actions, self._longest = actor, actions, longest
+    def __init__(self, policy: Policy, seen: Array, actions: Array, longest: int) -> None:
+        self._policy, self._actions, self._longest = policy, actions, longest
         self._low, self._high = seen.min(axis=0), seen.max(axis=0)
         self.lengths: list[Array] = []  # of each episode's detour, by batch
 
     def reset(self, n: int) -> tuple[Any, int]:
-        return self._actor.reset(n), 0
+        return self._policy.reset(n), 0
 
     def act(self, memory: Any, observation: Array, rng: np.random.Generator) -> tuple[Any, Array]:
         (inner, time), n = memory, len(observation)
@@ -93,11 +95,11 @@ class _Detouring:
         lengths = self.lengths[-1]
         outside = ((observation < self._low) | (observation > self._high)).reshape(n, -1).any(axis=1)
         lengths[outside] = np.minimum(lengths[outside], time)
-        inner, action = self._actor.act(inner, observation, rng)
+        inner, action = self._policy.act(inner, observation, rng)
         if (astray := time < lengths).any():
             action[astray] = rng.choice(self._actions, astray.sum())
-            inner = self._actor.remember(inner, action)
+            inner = self._policy.remember(inner, action)
         return (inner, time + 1), action
 
     def remember(self, memory: Any, command: Array) -> Any:
-        return self._actor.remember(memory[0], command), memory[1]
+        return self._policy.remember(memory[0], command), memory[1]

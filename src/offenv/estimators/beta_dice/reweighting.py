@@ -10,7 +10,7 @@ from offenv.estimators.problem import Doubt, Problem
 from offenv.rollouts.run import Rollouts
 
 _MOST_STARTS = 40_000
-_START_BUDGET = 1e6  # in the units of `Plant.step_cost`
+_START_BUDGET = 1e6  # in the units of `BatchedSimulator.step_cost`
 _FEWEST_GROUPS = 10
 _NOISE_LEVEL = 1.3  # in standard errors
 
@@ -31,12 +31,12 @@ def usable_rows(problem: Problem) -> Array:
 
 def draw_starts(problem: Problem, rollouts: Rollouts, rng: np.random.Generator) -> Array:
     """Many first observations: resets are cheap, and their luck would go straight into the estimate."""
-    plant, given = problem.plant, problem.objective.starts
+    sim, given = problem.sim, problem.objective.starts
     if given is not None:
         return given[np.tile(np.arange(len(given)), max(_MOST_STARTS // len(given), 1))]
-    count = min(_MOST_STARTS, int(_START_BUDGET / plant.step_cost))
-    sizes = np.diff([*range(0, count, plant.max_batch), count])
-    return np.concatenate([rollouts.first_observations, *(plant.reset(int(n), rng)[1] for n in sizes)])
+    count = min(_MOST_STARTS, int(_START_BUDGET / sim.step_cost))
+    sizes = np.diff([*range(0, count, sim.max_batch), count])
+    return np.concatenate([rollouts.first_observations, *(sim.reset(int(n), rng)[1] for n in sizes)])
 
 
 def independent_groups(logs: Transitions) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 
 from offenv.core.arrays import Array
 from offenv.core.progress import stage
-from offenv.core.protocols import Actor
+from offenv.core.protocols import Policy
 from offenv.estimators.beta import Beta, fit_beta
 from offenv.estimators.beta_dice.critic import RIDGE, Moments, needs_waves, penalties
 from offenv.estimators.beta_dice.features import Features, featurise
@@ -36,11 +36,11 @@ _KEPT = 0.2  # of beta, when it is iterated
 
 
 def reweight_smoothly(
-    problem: Problem, actor: Actor, rollouts: Rollouts, rng: np.random.Generator
+    problem: Problem, policy: Policy, rollouts: Rollouts, rng: np.random.Generator
 ) -> Reweighting:
     problem = replace(problem, objective=problem.objective.timeless_if_far())
     logs, objective = problem.logs, problem.objective
-    beta = fit_beta(problem.plant.layout, logs, rollouts.occupancy, objective, rng, problem.beta)
+    beta = fit_beta(problem.sim.spec, logs, rollouts.occupancy, objective, rng, problem.beta)
     if beta.found < _HOPELESS:
         return Reweighting(np.nan, np.nan, np.zeros(len(logs)), failure=_NOTHING_ALIKE)
     prior = soften(beta, usable_rows(problem), objective, rng)
@@ -49,7 +49,7 @@ def reweight_smoothly(
 
     with stage("Solving the flow equation", 4) as advance:
         starts = draw_starts(problem, rollouts, rng)
-        features = featurise(problem, actor, rollouts.occupancy, starts, prior, rng)
+        features = featurise(problem, policy, rollouts.occupancy, starts, prior, rng)
         held_out = [np.flatnonzero(folds == fold) for fold in np.unique(folds)]
         advance(1)
         if beta.found < _LITTLE_FOUND:

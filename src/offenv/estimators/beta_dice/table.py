@@ -7,8 +7,8 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 from offenv.core.arrays import Array
-from offenv.core.layout import indices
-from offenv.core.protocols import Actor
+from offenv.core.protocols import Policy
+from offenv.core.spec import indices
 from offenv.estimators.beta_dice.chain import Chain, Edges
 from offenv.estimators.beta_dice.reweighting import Reweighting, draw_starts, independent_groups, usable_rows
 from offenv.estimators.problem import Doubt, Problem
@@ -40,33 +40,33 @@ class _Steps:
 class _Straying:
     """The policy with some actions made random, to see the simulator where only the real system goes."""
 
-    actor: Actor
+    policy: Policy
     actions: Discrete
 
     @property
     def has_memory(self) -> bool:
-        return self.actor.has_memory
+        return self.policy.has_memory
 
     def reset(self, n: int) -> Any:
-        return self.actor.reset(n)
+        return self.policy.reset(n)
 
     def act(self, memory: Any, observation: Array, rng: np.random.Generator) -> tuple[Any, Array]:
-        memory, action = self.actor.act(memory, observation, rng)
+        memory, action = self.policy.act(memory, observation, rng)
         random = int(self.actions.start) + rng.integers(self.actions.n, size=len(action))
         return memory, np.where(rng.random(len(action)) < _STRAYING, random, action)
 
     def remember(self, memory: Any, command: Array) -> Any:
-        return self.actor.remember(memory, command)
+        return self.policy.remember(memory, command)
 
 
 def reweight_table(
-    problem: Problem, actor: Actor, rollouts: Rollouts, rng: np.random.Generator
+    problem: Problem, policy: Policy, rollouts: Rollouts, rng: np.random.Generator
 ) -> Reweighting:
-    table = _Table(problem, actor, draw_starts(problem, rollouts, rng), rng)
+    table = _Table(problem, policy, draw_starts(problem, rollouts, rng), rng)
     reweighting, unseen = table.solve([rollouts.occupancy])
     if unseen > _WORTH_EXPLORING and problem.can_simulate:
-        straying = _Straying(actor, table.actions)
-        wider = roll_out(straying, problem.plant, problem.objective, rng, budget=_STRAYING_BUDGET)
+        straying = _Straying(policy, table.actions)
+        wider = roll_out(straying, problem.sim, problem.objective, rng, budget=_STRAYING_BUDGET)
         reweighting, _ = table.solve([rollouts.occupancy, wider.occupancy])
     return reweighting
 
@@ -74,11 +74,11 @@ def reweight_table(
 class _Table:
     """A cell is a state and an action. A node is a state, or a cell that a policy's memory has settled on."""
 
-    def __init__(self, problem: Problem, actor: Actor, starts: Array, rng: np.random.Generator) -> None:
-        layout = problem.plant.layout
-        assert isinstance(layout.observation_space, Discrete) and isinstance(layout.action_space, Discrete)
-        self.states, self.actions = layout.observation_space, layout.action_space
-        self._problem, self._actor, self._rng = problem, actor, rng
+    def __init__(self, problem: Problem, policy: Policy, starts: Array, rng: np.random.Generator) -> None:
+        spec = problem.sim.spec
+        assert isinstance(spec.observation_space, Discrete) and isinstance(spec.action_space, Discrete)
+        self.states, self.actions = spec.observation_space, spec.action_space
+        self._problem, self._policy, self._rng = problem, policy, rng
         self._starts = indices(self.states, starts)
         self._rows = np.flatnonzero(usable_rows(problem))
         self._logged = self._logged_steps()
@@ -89,8 +89,8 @@ class _Table:
     def _logged_steps(self) -> _Steps:
         logs, rows = self._problem.logs, self._rows
         node, weight = indices(self.states, logs.next_observation), np.ones(len(logs))
-        if self._actor.has_memory:
-            following = next_actions(self._actor, logs, self._rng)
+        if self._policy.has_memory:
+            following = next_actions(self._policy, logs, self._rng)
             node = int(self.states.n) + self._cell(logs.next_observation, following)
             # Where the policy would have acted otherwise, its memory is not what it would be in that cell.
             weight[(np.roll(following, 1) != logs.action) & (logs.time > 0)] = _OFF_SCRIPT_WEIGHT
@@ -110,7 +110,7 @@ class _Table:
         draws = max(_POLICY_DRAWS // len(states), _FEWEST_DRAWS)
         observation = np.tile(states, draws) + int(self.states.start)
         pieces = np.array_split(observation, -(-len(observation) // _ROWS_AT_ONCE))
-        actions = [self._actor.act(self._actor.reset(len(piece)), piece, self._rng)[1] for piece in pieces]
+        actions = [self._policy.act(self._policy.reset(len(piece)), piece, self._rng)[1] for piece in pieces]
         cells, counts = np.unique(self._cell(observation, np.concatenate(actions)), return_counts=True)
         return Edges(
             np.concatenate([cells // int(self.actions.n), settled]),

@@ -7,8 +7,8 @@ from gymnasium.spaces import Discrete
 from scipy import sparse
 
 from offenv.core.arrays import Array
-from offenv.core.layout import indices
 from offenv.core.seeds import stream
+from offenv.core.spec import indices
 from offenv.estimators.beta_dice.features import clocks
 from offenv.estimators.flow.design import Basis, Design, Matrix
 from offenv.estimators.flow.steps import Points, Steps
@@ -44,8 +44,8 @@ def one_hot(steps: Steps) -> Basis:
     Cells that were logged only once share one for each action, and so stand in for those that never were.
     """
     states, actions, horizon = (
-        steps.layout.observation_space,
-        steps.layout.action_space,
+        steps.spec.observation_space,
+        steps.spec.action_space,
         steps.objective.horizon,
     )
     assert isinstance(states, Discrete) and isinstance(actions, Discrete)
@@ -84,7 +84,7 @@ def network_inputs(steps: Steps, rng: np.random.Generator) -> Callable[[Points],
         time = points.time
         # The occupancy changes fastest just after the start, and values just before the end.
         clock = [] if horizon is None else [time, np.log1p(time), np.log1p(horizon - time)]
-        encoded = steps.layout.encode(points.observation, points.action)
+        encoded = steps.spec.encode(points.observation, points.action)
         return np.column_stack([encoded, *clock]).astype(np.float32)
 
     scaling = Scaling.of(columns(_typical(steps, _SAMPLE, rng)))
@@ -94,11 +94,11 @@ def network_inputs(steps: Steps, rng: np.random.Generator) -> Callable[[Points],
 def _fourier(steps: Steps, rng: np.random.Generator) -> Basis:
     """Quadratics and random waves; the simplest of them also times functions of time."""
     sample = _typical(steps, _SAMPLE, rng)
-    waves = FourierBasis.of(steps.layout.encode(sample.observation, sample.action), _size(steps), rng)
+    waves = FourierBasis.of(steps.spec.encode(sample.observation, sample.action), _size(steps), rng)
     table = clocks(steps.objective)
 
     def basis(points: Points) -> Array:
-        values = waves(steps.layout.encode(points.observation, points.action))
+        values = waves(steps.spec.encode(points.observation, points.action))
         timed = values[:, None, : min(waves.quadratic, _MOST_TIMED_FEATURES)] * table[points.time, 1:, None]
         return np.column_stack([values, timed.reshape(len(values), timed[0].size)])
 

@@ -8,16 +8,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from offenv.core.protocols import Actor
+from offenv.core.protocols import Policy
 from offenv.core.seeds import stream
 from offenv.estimators.flow.bases import fixed_design
 from offenv.estimators.flow.batches import RESTARTS, Batches, outputs
+from offenv.estimators.flow.conclusion import conclude, weighted_value
 from offenv.estimators.flow.design import Design
-from offenv.estimators.flow.finding import conclude, weighted_value
 from offenv.estimators.flow.last_layer import Saddle, settle
 from offenv.estimators.flow.objective import PRESETS, Preset, entry_payoff, weight_of
 from offenv.estimators.flow.steps import Steps, check_problem, weighted_steps
-from offenv.estimators.problem import Estimator, Finding, Problem
+from offenv.estimators.problem import Estimator, Problem, RawEstimate
 from offenv.learning.game import STEPS_A_ROUND, play
 from offenv.learning.network import Networks
 from offenv.rollouts.run import Rollouts
@@ -35,8 +35,8 @@ class Restart:
 def prepare(name: str, lifted: bool, problem: Problem) -> Estimator:
     check_problem(problem)
 
-    def estimate(actor: Actor, rollouts: Rollouts) -> Finding:
-        restarts = solve_dice(problem, weighted_steps(problem, actor, rollouts, lifted), name)
+    def estimate(policy: Policy, rollouts: Rollouts) -> RawEstimate:
+        restarts = solve_dice(problem, weighted_steps(problem, policy, rollouts, lifted), name)
         first, converged = restarts[0], all(each.saddle.converged for each in restarts)
         if PRESETS[name].reward_weight:
             values, weights = [each.saddle.start_value for each in restarts], None
@@ -48,7 +48,7 @@ def prepare(name: str, lifted: bool, problem: Problem) -> Estimator:
                 )
                 for each in restarts
             ]
-        return conclude(values, first.design, weights, actor, rollouts, converged=converged)
+        return conclude(values, first.design, weights, policy, rollouts, converged=converged)
 
     return estimate
 

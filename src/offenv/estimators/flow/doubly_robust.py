@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from offenv.core.protocols import Actor
+from offenv.core.protocols import Policy
 from offenv.estimators.flow.bases import fixed_design
+from offenv.estimators.flow.conclusion import conclude
 from offenv.estimators.flow.design import cross, plus_diagonal, solve, total
 from offenv.estimators.flow.dice import solve_dice
-from offenv.estimators.flow.finding import conclude
 from offenv.estimators.flow.steps import check_problem, weighted_steps
-from offenv.estimators.problem import Estimator, Finding, Problem
+from offenv.estimators.problem import Estimator, Problem, RawEstimate
 from offenv.rollouts.run import Rollouts
 
 _RIDGE = 1e-3  # on Q's departure from its mean, measured on the logs: keeps it tame where only they go
@@ -17,8 +17,8 @@ _RIDGE = 1e-3  # on Q's departure from its mean, measured on the logs: keeps it 
 def prepare(problem: Problem) -> Estimator:
     check_problem(problem)
 
-    def estimate(actor: Actor, rollouts: Rollouts) -> Finding:
-        steps = weighted_steps(problem, actor, rollouts, lifted=False)
+    def estimate(policy: Policy, rollouts: Rollouts) -> RawEstimate:
+        steps = weighted_steps(problem, policy, rollouts, lifted=False)
         design, returns = fixed_design(problem, steps), steps.simulated_return
         even, mean = np.full(len(returns), 1 / len(returns)), returns.mean()
         square = plus_diagonal(cross(even, design.simulated), _RIDGE)
@@ -30,6 +30,6 @@ def prepare(problem: Problem) -> Estimator:
             mean + steps.mass * (design.inflow @ zeta + (steps.share * each.saddle.weights) @ errors)
             for each in restarts
         ]
-        return conclude(values, design, restarts[0].saddle.weights, actor, rollouts)
+        return conclude(values, design, restarts[0].saddle.weights, policy, rollouts)
 
     return estimate

@@ -6,13 +6,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from offenv.core.protocols import Actor
+from offenv.core.protocols import Policy
 from offenv.core.seeds import stream
 from offenv.estimators.flow.bases import fixed_design
 from offenv.estimators.flow.batches import RESTARTS, Batches, outputs
-from offenv.estimators.flow.finding import conclude
+from offenv.estimators.flow.conclusion import conclude
 from offenv.estimators.flow.steps import check_problem, weighted_steps
-from offenv.estimators.problem import Estimator, Finding, Problem
+from offenv.estimators.problem import Estimator, Problem, RawEstimate
 from offenv.learning.game import STEPS_A_ROUND, play
 from offenv.learning.network import Networks
 from offenv.rollouts.run import Rollouts
@@ -26,12 +26,12 @@ _FEWEST_STEPS, _MOST_STEPS = 2500, 30_000
 def prepare(problem: Problem) -> Estimator:
     check_problem(problem)
 
-    def estimate(actor: Actor, rollouts: Rollouts) -> Finding:
-        steps = weighted_steps(problem, actor, rollouts, lifted=False)
+    def estimate(policy: Policy, rollouts: Rollouts) -> RawEstimate:
+        steps = weighted_steps(problem, policy, rollouts, lifted=False)
         if steps.tabular:  # the iteration's fixed point can be solved for
             table = fixed_design(problem, steps)
             value = steps.mass * table.inflow @ table.solve_values(table.rewards("logged"))
-            return conclude([float(value)], table, None, actor, rollouts)
+            return conclude([float(value)], table, None, policy, rollouts)
 
         batches, length = Batches(steps, stream(problem.seed, "fqe")), steps.objective.mass
         rewards = np.array([steps.reward.min(), steps.reward.max()]) / batches.reward_size
@@ -52,7 +52,7 @@ def prepare(problem: Problem) -> Estimator:
             unit * batches.reward_size * float(q.predict(index, starts).mean()) for index in range(RESTARTS)
         ]
         converged = wanted <= 3 * _MOST_STEPS
-        return conclude(values, batches.last_layer(0, q), None, actor, rollouts, converged=converged)
+        return conclude(values, batches.last_layer(0, q), None, policy, rollouts, converged=converged)
 
     return estimate
 

@@ -8,10 +8,10 @@ from gymnasium.spaces import Discrete
 
 from offenv.core.arrays import Array
 from offenv.core.errors import InputError
-from offenv.core.layout import Layout
 from offenv.core.objective import Objective
-from offenv.core.protocols import Actor
+from offenv.core.protocols import Policy
 from offenv.core.seeds import stream
+from offenv.core.spec import EnvSpec
 from offenv.estimators.beta import fit_beta, thin
 from offenv.estimators.beta_dice.reweighting import (
     draw_starts,
@@ -20,7 +20,7 @@ from offenv.estimators.beta_dice.reweighting import (
     usable_rows,
 )
 from offenv.estimators.problem import Problem
-from offenv.grounding.corrected import insist_on_outcomes
+from offenv.grounding.corrected import require_outcomes
 from offenv.rollouts.along_log import next_actions
 from offenv.rollouts.run import Rollouts
 
@@ -48,7 +48,7 @@ class Steps:
     where the first mean is under `share`. The policy's value is then `mass` E[w reward].
     """
 
-    layout: Layout
+    spec: EnvSpec
     objective: Objective
     now: Points
     following: tuple[Points, ...]  # draws of the policy's action
@@ -65,24 +65,24 @@ class Steps:
 
     @property
     def tabular(self) -> bool:
-        return _is_tabular(self.layout)
+        return _is_tabular(self.spec)
 
     @property
     def effective_rows(self) -> float:
         return effective_number(np.bincount(self.row, self.share))
 
 
-def weighted_steps(problem: Problem, actor: Actor, rollouts: Rollouts, lifted: bool) -> Steps:
+def weighted_steps(problem: Problem, policy: Policy, rollouts: Rollouts, lifted: bool) -> Steps:
     """`lifted` weighs the logs by beta. Otherwise only the starts come from the simulator."""
     key = ("steps", lifted and problem.beta)
-    return problem.for_policy.once(key, lambda: _line_up(problem, actor, rollouts, lifted))
+    return problem.for_policy.once(key, lambda: _line_up(problem, policy, rollouts, lifted))
 
 
 def check_problem(problem: Problem) -> None:
-    insist_on_outcomes(usable_rows(problem))
-    layout, logs = problem.plant.layout, problem.logs
-    if not _is_tabular(layout):
-        width = layout.encode(logs.observation[:1], logs.action[:1]).shape[1]
+    require_outcomes(usable_rows(problem))
+    spec, logs = problem.sim.spec, problem.logs
+    if not _is_tabular(spec):
+        width = spec.encode(logs.observation[:1], logs.action[:1]).shape[1]
         if width > _WIDEST:
             raise InputError(
                 f"An observation and an action make {width:,} inputs, and this method takes {_WIDEST:,}. "
@@ -90,39 +90,39 @@ def check_problem(problem: Problem) -> None:
             )
 
 
-def _is_tabular(layout: Layout) -> bool:
-    return isinstance(layout.observation_space, Discrete) and isinstance(layout.action_space, Discrete)
+def _is_tabular(spec: EnvSpec) -> bool:
+    return isinstance(spec.observation_space, Discrete) and isinstance(spec.action_space, Discrete)
 
 
-def _line_up(problem: Problem, actor: Actor, rollouts: Rollouts, lifted: bool) -> Steps:
-    layout, logs, occupancy = problem.plant.layout, problem.logs, rollouts.occupancy
+def _line_up(problem: Problem, policy: Policy, rollouts: Rollouts, lifted: bool) -> Steps:
+    spec, logs, occupancy = problem.sim.spec, problem.logs, rollouts.occupancy
     objective, rng, tabular = (
         problem.objective.timeless_if_far(),
         stream(problem.seed, "steps"),
-        _is_tabular(layout),
+        _is_tabular(spec),
     )
     timed, usable = objective.horizon is not None, usable_rows(problem)
     rows, times, weights = _unweighted(problem, objective, np.flatnonzero(usable), _ENTRIES[tabular], rng)
     if lifted:
-        beta = fit_beta(layout, logs, occupancy, objective, rng, problem.beta)
+        beta = fit_beta(spec, logs, occupancy, objective, rng, problem.beta)
         if (kept := usable[beta.rows]).any():
             rows, times, weights = beta.rows[kept], beta.times[kept], beta.weights[kept]
     kept, weights = thin(weights, _ENTRIES[tabular], rng)
     rows, times, share = rows[kept], times[kept], weights / weights.sum()
     carry = objective.gamma * (~logs.terminated[rows] & (times + 1 != objective.horizon))
 
-    draws = [next_actions(actor, logs, rng)[rows] for _ in range(2)]
+    draws = [next_actions(policy, logs, rng)[rows] for _ in range(2)]
     if np.array_equal(draws[0], draws[1]):
         draws.pop()
     else:
-        draws += [next_actions(actor, logs, rng)[rows] for _ in range(_DRAWS[tabular] - 2)]
+        draws += [next_actions(policy, logs, rng)[rows] for _ in range(_DRAWS[tabular] - 2)]
     first = draw_starts(problem, rollouts, rng)
     first = first[np.resize(rng.permutation(len(first)), _STARTS[tabular])]
     pieces = np.array_split(first, -(-len(first) // _ROWS_AT_ONCE))
-    opening = np.concatenate([actor.act(actor.reset(len(piece)), piece, rng)[1] for piece in pieces])
+    opening = np.concatenate([policy.act(policy.reset(len(piece)), piece, rng)[1] for piece in pieces])
     drawn = occupancy.draw(_SIMULATED[tabular], rng)
     return Steps(
-        layout,
+        spec,
         objective,
         Points(logs.observation[rows], logs.action[rows], times),
         tuple(Points(logs.next_observation[rows], action, times + timed) for action in draws),

@@ -8,7 +8,7 @@ from gymnasium.spaces import Box
 from scipy.linalg import solve_banded
 
 from offenv.core.arrays import Array
-from offenv.core.layout import Space, clip_to
+from offenv.core.spec import Space, clip_to
 from offenv.core.transitions import Transitions
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from offenv.core.arrays import Array
-from offenv.core.layout import Layout
+from offenv.core.spec import EnvSpec
 
 _SAMPLE = 1000
 _MOST_LEVELS = 64
@@ -22,12 +22,12 @@ class Chart:
     high: Array
 
     @classmethod
-    def of(cls, layout: Layout, simulated: Array, logged: Array) -> "Chart":
-        space = layout.observation_space
+    def of(cls, spec: EnvSpec, simulated: Array, logged: Array) -> "Chart":
+        space = spec.observation_space
         assert isinstance(space, Box)
         smallest = np.minimum(simulated.min(axis=0), logged.min(axis=0))
         largest = np.maximum(simulated.max(axis=0), logged.max(axis=0))
-        angles = np.array(layout.angles, int)
+        angles = np.array(spec.angles, int)
         wrap_from = np.where(smallest[angles] < 0, -np.pi, 0.0)
         turned = (np.abs(np.diff(logged[:, angles], axis=0)) > 1.5 * np.pi).any(axis=0)
         within = (smallest[angles] > wrap_from - 1e-3) & (largest[angles] < wrap_from + 2 * np.pi + 1e-3)
@@ -38,7 +38,7 @@ class Chart:
         low = np.where(logged.min(axis=0) >= space.low - slack, space.low, -np.inf)
         high = np.where(logged.max(axis=0) <= space.high + slack, space.high, np.inf)
         return cls(
-            _circles(simulated[:: len(simulated) // _SAMPLE + 1], layout),
+            _circles(simulated[:: len(simulated) // _SAMPLE + 1], spec),
             angles[wraps],
             wrap_from[wraps],
             np.flatnonzero(whole & (largest - smallest <= _MOST_LEVELS)),
@@ -46,17 +46,17 @@ class Chart:
             high,
         )
 
-    def offset(self, layout: Layout, observation: Array, reference: Array) -> Array:
+    def offset(self, spec: EnvSpec, observation: Array, reference: Array) -> Array:
         """The correction that takes `reference` to `observation`; zero in exogenous columns."""
-        offset = layout.difference(observation, reference)
+        offset = spec.difference(observation, reference)
         if len(self.circles):
             own, other = self._phasors(observation), self._phasors(reference)
             offset[..., self.circles[:, 0]] = np.angle(own * other.conj())
             offset[..., self.circles[:, 1]] = np.abs(own) - np.abs(other)
-        offset[..., list(layout.exogenous)] = 0
+        offset[..., list(spec.exogenous)] = 0
         return offset
 
-    def move(self, layout: Layout, reference: Array, offset: Array) -> Array:
+    def move(self, spec: EnvSpec, reference: Array, offset: Array) -> Array:
         moved = reference + offset
         if len(self.circles):
             phasors = self._phasors(reference)
@@ -64,7 +64,7 @@ class Chart:
             angle = np.angle(phasors) + offset[:, self.circles[:, 0]]
             moved[:, self.circles[:, 0]] = radius * np.cos(angle)
             moved[:, self.circles[:, 1]] = radius * np.sin(angle)
-        for columns in map(list, layout.quaternions):
+        for columns in map(list, spec.quaternions):
             moved[:, columns] /= np.maximum(np.linalg.norm(moved[:, columns], axis=1, keepdims=True), 1e-12)
         if len(self.wrapped):
             moved[:, self.wrapped] = (moved[:, self.wrapped] - self.wrap_from) % (2 * np.pi) + self.wrap_from
@@ -77,11 +77,11 @@ class Chart:
             observation[:, self.whole] = np.floor(fractional + rng.random(fractional.shape))
         return observation
 
-    def settle(self, layout: Layout, twin: Array, measured: Array, trust: Array) -> Array:
+    def settle(self, spec: EnvSpec, twin: Array, measured: Array, trust: Array) -> Array:
         """The state to carry on from: `trust` of the way from the twin to the measurement."""
         settled = measured.copy()
         if (trust < 1).any():
-            settled = self.move(layout, measured, (1 - trust) * self.offset(layout, twin, measured))
+            settled = self.move(spec, measured, (1 - trust) * self.offset(spec, twin, measured))
         if len(self.circles):
             radius = np.maximum(np.abs(self._phasors(settled)), 1e-12)
             settled[:, self.circles] /= radius[:, :, None]
@@ -91,9 +91,9 @@ class Chart:
         return observation[..., self.circles[:, 0]] + 1j * observation[..., self.circles[:, 1]]
 
 
-def _circles(simulated: Array, layout: Layout) -> Array:
+def _circles(simulated: Array, spec: EnvSpec) -> Array:
     squares = simulated**2
-    spoken_for = {*layout.exogenous, *(column for group in layout.quaternions for column in group)}
+    spoken_for = {*spec.exogenous, *(column for group in spec.quaternions for column in group)}
     # Two flags that are never on together also have squares that sum to one.
     plausible = (squares <= 1 + 1e-5).all(axis=0) & (squares % 1 != 0).any(axis=0)
     free = [column for column in np.flatnonzero(plausible) if column not in spoken_for]

@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from offenv.core.arrays import Array
-from offenv.core.layout import Layout, clip_to
+from offenv.core.spec import EnvSpec, clip_to
 from offenv.core.transitions import Transitions
 from offenv.grounding.box.history import History
 from offenv.learning.scaling import Scaling
@@ -38,36 +38,36 @@ class Features:
     overdriven: bool
     sees_twin: bool  # false for a random simulator, whose twin would leak its own noise
 
-    def history(self, layout: Layout, n: int) -> History:
-        space = layout.action_space
-        width = space.shape[0] * (1 + _squares_commands(layout)) if isinstance(space, Box) else int(space.n)
+    def history(self, spec: EnvSpec, n: int) -> History:
+        space = spec.action_space
+        width = space.shape[0] * (1 + _squares_commands(spec)) if isinstance(space, Box) else int(space.n)
         remembers_steps = self.sees_twin and len(self.scale) <= _WIDEST_WITH_EXTRAS
         return History(n, width, len(self.scale) * remembers_steps)
 
-    def recall(self, history: History, layout: Layout, command: Array, step: Array) -> tuple[Array, Array]:
+    def recall(self, history: History, spec: EnvSpec, command: Array, step: Array) -> tuple[Array, Array]:
         """The past and the activity before this step, which then joins the history."""
-        signal = layout.encode_action(command)
+        signal = spec.encode_action(command)
         # An actuator bends each command before it smooths them, so a bend of the average would not do.
-        signal = _join([signal, signal**2]) if _squares_commands(layout) else signal
+        signal = _join([signal, signal**2]) if _squares_commands(spec) else signal
         recalled = _join([signal, history.past()]), history.activity()
         history.push(signal, step / self.usual_step)
         return recalled
 
-    def recall_along(self, layout: Layout, logs: Transitions, step: Array) -> tuple[Array, Array]:
-        sample = self.recall(self.history(layout, 1), layout, logs.action[:1], step[:1])
+    def recall_along(self, spec: EnvSpec, logs: Transitions, step: Array) -> tuple[Array, Array]:
+        sample = self.recall(self.history(spec, 1), spec, logs.action[:1], step[:1])
         past, activity = (np.empty((len(logs), part.shape[1]), np.float32) for part in sample)
         for episodes in lockstep.batches(logs.lengths, 4096):
-            history = self.history(layout, len(episodes))
+            history = self.history(spec, len(episodes))
             for rows, running in lockstep.steps(logs, episodes):
-                recalled = self.recall(history, layout, logs.action[rows], step[rows])
+                recalled = self.recall(history, spec, logs.action[rows], step[rows])
                 past[rows[running]], activity[rows[running]] = (part[running] for part in recalled)
         return past, activity
 
-    def of_step(self, layout: Layout, start: Array, applied: Array, step: Array, past: Array) -> Inputs:
+    def of_step(self, spec: EnvSpec, start: Array, applied: Array, step: Array, past: Array) -> Inputs:
         """`step` is the twin's, from `start`."""
         scaled, step = (start / self.scale).astype(np.float32), (step / self.scale).astype(np.float32)
-        action = layout.encode_action(clip_to(layout.action_space, applied))
-        present = [layout.encode_observation(start), action, *([step] if self.sees_twin else [])]
+        action = spec.encode_action(clip_to(spec.action_space, applied))
+        present = [spec.encode_observation(start), action, *([step] if self.sees_twin else [])]
         present += [applied - action, np.abs(applied - action)] if self.overdriven else []
         shapes = [action * np.abs(action)]
         if len(self.scale) <= _WIDEST_WITH_EXTRAS:
@@ -117,9 +117,9 @@ def fit_stiction(twin: Array, error: Array, plain: Array, scale: Array) -> Array
     return width
 
 
-def place(layout: Layout, start: Array, applied: Array) -> Array:
+def place(spec: EnvSpec, start: Array, applied: Array) -> Array:
     """Where a step is, for judging whether the logs have been there. Goals and clocks do not count."""
-    return layout.encode(layout.without_exogenous(start), applied)
+    return spec.encode(spec.without_exogenous(start), applied)
 
 
 def _lengths(observation: Array, axes: int) -> Array:
@@ -128,8 +128,8 @@ def _lengths(observation: Array, axes: int) -> Array:
     return np.sqrt(sum(observation[:, axis : axis + runs] ** 2 for axis in range(axes)))
 
 
-def _squares_commands(layout: Layout) -> bool:
-    space = layout.action_space
+def _squares_commands(spec: EnvSpec) -> bool:
+    space = spec.action_space
     return isinstance(space, Box) and space.shape[0] <= _MOST_ACTIONS_WITH_SQUARES
 
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from offenv.core.arrays import Array
-from offenv.core.layout import clip_to
-from offenv.core.protocols import Plant
+from offenv.core.protocols import BatchedSimulator
+from offenv.core.spec import clip_to
 from offenv.core.transitions import Transitions
 from offenv.grounding.box.ending import Ending, Endings, Limits, fit_ending
 from offenv.grounding.box.features import Features, Inputs, fit_stiction, place
@@ -17,7 +17,7 @@ from offenv.grounding.box.probing import ends_next, wander
 from offenv.grounding.box.residual import Residual
 from offenv.grounding.box.residual_fit import EXPLAINED, Rows, fit_residual
 from offenv.grounding.box.survey import survey
-from offenv.grounding.corrected import HeldOutTwins
+from offenv.grounding.corrected import OutOfFoldPredictions
 from offenv.learning.folds import Split
 from offenv.learning.scaling import Scaling
 from offenv.learning.sparse import least_squares
@@ -30,9 +30,9 @@ _SLIGHT = 0.1  # the share of the unexplained variance below which a simulator's
 
 
 def fit_box(
-    plant: Plant, logs: Transitions, rng: np.random.Generator, *, networks: bool = True
-) -> tuple[BoxModel, HeldOutTwins]:
-    fit = _Fit(plant, logs, rng)
+    sim: BatchedSimulator, logs: Transitions, rng: np.random.Generator, *, networks: bool = True
+) -> tuple[BoxModel, OutOfFoldPredictions]:
+    fit = _Fit(sim, logs, rng)
     dynamics, predicted = fit_residual(
         fit.inputs, fit.error, fit.rows, rng, "Learning the dynamics", networks
     )
@@ -42,16 +42,14 @@ def fit_box(
     ] = 0
     share, averaged = np.ones(left.shape[1]), 1
     if fit.own_variance.any():
-        most = fit.survey.wiring.driving(plant, fit.survey.chart).max_batch
+        most = fit.survey.wiring.driving(sim, fit.survey.chart).max_batch
         share, averaged = match_variance(left, fit.own_variance, fit.repeats, fit.rows, most)
-    elif (actuator := fit.survey.wiring.actuator).overdrives and not plant.unlimited:
-        applied = actuator.applied_along(logs, plant.layout.action_space)
-        share = np.sqrt(1 - own_share(plant, logs, fit.survey.chart, applied, fit.error, rng))
+    elif (actuator := fit.survey.wiring.actuator).overdrives and not sim.unlimited:
+        applied = actuator.applied_along(logs, sim.spec.action_space)
+        share = np.sqrt(1 - own_share(sim, logs, fit.survey.chart, applied, fit.error, rng))
     # A filter's errors cancel over its memory, too faintly to be seen lag by lag.
     shortest = 4 / min(fit.survey.wiring.trust) if fit.survey.wiring.filters else 1.0
-    noise = Noise.fit(
-        left, share, fit.circumstances, action_kinds(plant.layout, fit.applied), fit.rows, shortest
-    )
+    noise = Noise.fit(left, share, fit.circumstances, action_kinds(sim.spec, fit.applied), fit.rows, shortest)
     model = BoxModel(
         fit.survey.chart,
         fit.survey.wiring,
@@ -63,7 +61,7 @@ def fit_box(
         None,
         None,
     )
-    if not plant.can_score:
+    if not sim.can_score:
         model = replace(model, ending=fit.ending())
         reward, predicted_reward = fit.reward(model, networks)
         model = replace(model, reward=reward)
@@ -74,41 +72,41 @@ def fit_box(
 class _Fit:
     """The logged steps that have twins, lined up with everything the parts of the model learn from."""
 
-    def __init__(self, plant: Plant, logs: Transitions, rng: np.random.Generator) -> None:
-        self.survey = survey(plant, logs, rng)
-        self._plant, self._logs, self._rng = plant, logs, rng
-        layout, chart, twins, kept = plant.layout, self.survey.chart, self.survey.twins, self.survey.rows
+    def __init__(self, sim: BatchedSimulator, logs: Transitions, rng: np.random.Generator) -> None:
+        self.survey = survey(sim, logs, rng)
+        self._simulator, self._logs, self._rng = sim, logs, rng
+        spec, chart, twins, kept = sim.spec, self.survey.chart, self.survey.twins, self.survey.rows
         self.repeats = len(twins.reward)
         self._twins, self._start = (
             twins.observation[:, kept],
-            chart.move(
-                layout, twins.start[0], chart.offset(layout, twins.start, twins.start[:1]).mean(axis=0)
-            )[kept],
+            chart.move(spec, twins.start[0], chart.offset(spec, twins.start, twins.start[:1]).mean(axis=0))[
+                kept
+            ],
         )
         self._real = logs.next_observation[kept]
 
-        self._offsets = self.survey.offsets(plant, logs)
+        self._offsets = self.survey.offsets(sim, logs)
         self.error = self._offsets.mean(axis=0)
         self.error[:, np.sqrt(np.mean(self.error**2, axis=0)) <= self.survey.negligible] = 0
         self.own_variance = self._offsets.var(axis=0) * self.repeats / max(self.repeats - 1, 1)
         self.own_variance[:, np.sqrt(self.own_variance.mean(axis=0)) <= self.survey.negligible] = 0
 
-        applied = self.survey.wiring.actuator.applied_along(logs, layout.action_space)
+        applied = self.survey.wiring.actuator.applied_along(logs, spec.action_space)
         self.applied = applied[kept]
         begins = np.append(True, (np.diff(kept) > 1) | (logs.time[kept][1:] == 0))
         order = np.arange(len(kept))
         position = order - np.maximum.accumulate(np.where(begins, order, 0))
         split = Split.of(logs.episode[kept], logs.controller[kept], rng)
-        self.rows = Rows(position, place(layout, self._start, self.applied), split)
+        self.rows = Rows(position, place(spec, self._start, self.applied), split)
 
         step = (
-            chart.offset(layout, twins.observation, twins.start).mean(axis=0)
+            chart.offset(spec, twins.observation, twins.start).mean(axis=0)
             * np.all(twins.valid, axis=0)[:, None]
         )
 
         def inputs_for(features: Features) -> tuple[Inputs, Array]:
-            past, activity = features.recall_along(layout, logs, step)
-            inputs = features.of_step(layout, self._start, self.applied, step[kept], past[kept])
+            past, activity = features.recall_along(spec, logs, step)
+            inputs = features.of_step(spec, self._start, self.applied, step[kept], past[kept])
             return inputs, np.hstack([inputs.present, activity[kept]])
 
         scale = Scaling.of(logs.observation).spread
@@ -141,24 +139,24 @@ class _Fit:
 
     def _settled(self, twin: Array, measured: Array) -> Array:
         return self.survey.chart.settle(
-            self._plant.layout, twin, measured, np.array(self.survey.wiring.trust)
+            self._simulator.spec, twin, measured, np.array(self.survey.wiring.trust)
         )
 
     def ending(self) -> Ending:
         logs, kept, flags = self._logs, self.survey.rows, self.survey.twins.terminated[:, self.survey.rows]
-        wandered, ended = wander(self._plant, logs, self._rng)
+        wandered, ended = wander(self._simulator, logs, self._rng)
         simulated = Limits.fit(np.concatenate([wandered, self._twins[0]]), np.append(ended, flags[0]), 0.005)
         reached, terminated = self._settled(self._twins[0], self._real), logs.terminated[kept]
         imminent = np.zeros(len(kept), bool)
         imminent[terminated] = ends_next(
-            self._plant,
+            self._simulator,
             reached[terminated],
-            clip_to(self._plant.layout.action_space, self.applied[terminated]),
+            clip_to(self._simulator.spec.action_space, self.applied[terminated]),
             self._rng,
         )
         ends = logs.terminated[logs.first_rows + logs.lengths - 1]
         steps_left = (np.where(ends, logs.lengths, np.inf)[logs.episode] - 1 - logs.time)[kept]
-        where = place(self._plant.layout, reached, self.applied)
+        where = place(self._simulator.spec, reached, self.applied)
         evidence = Endings(reached, terminated, where, self._twins, flags, imminent, steps_left)
         return fit_ending(evidence, simulated, self.rows.split, self._rng)
 
@@ -209,12 +207,12 @@ class _Fit:
         # Where nothing is corrected they differ by luck alone, and would be zero in every rollout.
         return np.mean(changes, axis=0) * (model.moves or (model.ending is not None and model.ending.changed))
 
-    def held_out_twins(self, model: BoxModel, left: Array, reward: Array | None) -> HeldOutTwins:
+    def held_out_twins(self, model: BoxModel, left: Array, reward: Array | None) -> OutOfFoldPredictions:
         """Each twin is the real step with its surprise swapped for one drawn from the model.
 
         The part of the error that earlier errors foretold stays in: the model's noise would carry it too.
         """
-        kept, layout = self.survey.rows, self._plant.layout
+        kept, spec = self.survey.rows, self._simulator.spec
         centred = left - left.mean(axis=0)
         taps = [whitening_taps(column, self.rows.position, 8) for column in centred.T]
         surprise = np.column_stack([whiten(*pair) for pair in zip(taps, centred.T, strict=True)])
@@ -228,14 +226,14 @@ class _Fit:
             if model.noise is not None:
                 size = model.noise.spread(self.circumstances)
                 noise += model.noise.scaled(self._rng.integers(len(kept), size=len(kept)), size)
-            measured = model.chart.move(layout, self._real, fresh * noise - surprise - left.mean(axis=0))
+            measured = model.chart.move(spec, self._real, fresh * noise - surprise - left.mean(axis=0))
             if model.ending is None or reward is None:
                 draws.append((measured,))
                 continue
             twin, flags = self._twins[repeat], self.survey.twins.terminated[repeat, kept]
             settled = self._settled(twin, measured)
-            chance = model.ending.chance(settled, twin, flags, place(layout, settled, self.applied), members)
+            chance = model.ending.chance(settled, twin, flags, place(spec, settled, self.applied), members)
             draws.append((measured, reward, chance))
         reached, *outcomes = (np.array(column, float) for column in zip(*draws, strict=True))
         cause_found = model.moves or bool(model.wiring.actuator.describe())
-        return HeldOutTwins(kept, reached, *outcomes, members=members, cause_found=cause_found)
+        return OutOfFoldPredictions(kept, reached, *outcomes, members=members, cause_found=cause_found)

@@ -7,8 +7,8 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 from offenv.core.arrays import Array
-from offenv.core.layout import Layout, indices
-from offenv.core.protocols import Plant, Step
+from offenv.core.protocols import BatchedSimulator, Step
+from offenv.core.spec import EnvSpec, indices
 from offenv.grounding.box.actuator import Drive
 from offenv.grounding.box.chart import Chart
 from offenv.grounding.box.ending import Ending
@@ -17,7 +17,7 @@ from offenv.grounding.box.history import History
 from offenv.grounding.box.noise import Blocks, Noise, roughen
 from offenv.grounding.box.residual import Residual
 from offenv.grounding.box.wiring import Wiring
-from offenv.grounding.corrected import CorrectedPlant
+from offenv.grounding.corrected import CorrectedSimulator
 from offenv.learning.support import Support
 
 
@@ -50,8 +50,8 @@ class BoxModel:
         ]
         return self.wiring.actuator.describe() + [phrase for present, phrase in phrases if present]
 
-    def onto(self, base: Plant) -> "BoxPlant":
-        return BoxPlant(base, self)
+    def onto(self, base: BatchedSimulator) -> "BoxSimulator":
+        return BoxSimulator(base, self)
 
 
 @dataclass(eq=False)
@@ -82,8 +82,8 @@ class _Twin(NamedTuple):
     terminated: Array
 
 
-class BoxPlant(CorrectedPlant):
-    def __init__(self, base: Plant, model: BoxModel) -> None:
+class BoxSimulator(CorrectedSimulator):
+    def __init__(self, base: BatchedSimulator, model: BoxModel) -> None:
         network = model.dynamics is not None and model.dynamics.network is not None
         super().__init__(
             model.wiring.driving(base, model.chart), own_cost=1.0 + 2.0 * network, copies=model.averaged
@@ -92,33 +92,33 @@ class BoxPlant(CorrectedPlant):
         self._blocks = None if model.noise is None else Blocks(model.noise)
 
     def reset(self, n: int, rng: np.random.Generator) -> tuple[_Copies, Array]:
-        model, layout = self._model, self.layout
+        model, spec = self._model, self.spec
         base, observation = self.base.reset(n * model.averaged, rng)
         first = observation[:: model.averaged]
-        drive, history = Drive(model.wiring.actuator, layout.action_space), model.features.history(layout, n)
+        drive, history = Drive(model.wiring.actuator, spec.action_space), model.features.history(spec, n)
         members, ended = self.deal_members(n, rng), np.zeros(n, bool)
         copies = _Copies(base, members, first, first, drive, history, ended, np.full(n, -1), np.zeros(n))
         copies.unsynced = model.averaged > 1 or model.wiring.actuator.overdrives
         return copies, first.copy()
 
     def sync(self, state: _Copies, observation: Array) -> _Copies:
-        chart, layout = self._model.chart, self.layout
+        chart, spec = self._model.chart, self.spec
         if not np.array_equal(observation, state.measured):
-            sensor_noise = chart.offset(layout, state.settled, state.measured)
+            sensor_noise = chart.offset(spec, state.settled, state.measured)
             filters = self._model.wiring.filters
-            state.settled = chart.move(layout, observation, sensor_noise) if filters else observation.copy()
+            state.settled = chart.move(spec, observation, sensor_noise) if filters else observation.copy()
             state.measured, state.unsynced = observation.copy(), True
         return state
 
     def step(self, state: _Copies, action: Array, rng: np.random.Generator, active: Array) -> Step:
-        model, layout = self._model, self.layout
+        model, spec = self._model, self.spec
         applied = state.drive.apply(action)
         twin, towards_mean, reward, terminated = self._step_base(state, applied, rng, active)
         lost = np.isnan(reward) | (state.ended & terminated & (twin == state.settled).all(axis=1))
         state.ended = state.ended | terminated
         reward[lost] = 0
-        step = model.chart.offset(layout, twin, state.settled)
-        past, activity = model.features.recall(state.history, layout, action, step)
+        step = model.chart.offset(spec, twin, state.settled)
+        past, activity = model.features.recall(state.history, spec, action, step)
 
         measured, settled = twin, twin.copy()
         live = np.flatnonzero(active & ~lost)
@@ -143,7 +143,7 @@ class BoxPlant(CorrectedPlant):
         twin = twins[::copies]
         towards_mean = np.zeros_like(twin)
         if copies > 1:
-            offsets = self._model.chart.offset(self.layout, twins, twin.repeat(copies, axis=0))
+            offsets = self._model.chart.offset(self.spec, twins, twin.repeat(copies, axis=0))
             towards_mean = offsets.reshape(len(twin), copies, -1).mean(axis=1)
         return twin, towards_mean, reward[::copies], terminated[::copies]
 
@@ -151,24 +151,24 @@ class BoxPlant(CorrectedPlant):
         self, state: _Copies, live: Array, taken: _Twin, rng: np.random.Generator
     ) -> tuple[Array, Array, Array, Array]:
         command, applied, twin, step, past, activity, offset, twin_reward, twin_terminated = taken
-        model, layout, chart = self._model, self.layout, self._model.chart
+        model, spec, chart = self._model, self.spec, self._model.chart
         start, seen, members = state.settled[live], state.measured[live], state.members[live]
-        inputs = model.features.of_step(layout, start, applied, step, past)
-        where = place(layout, start, applied)
+        inputs = model.features.of_step(spec, start, applied, step, past)
+        where = place(spec, start, applied)
         if model.dynamics is not None:
             offset = offset + model.dynamics.predict(inputs, members, model.support, where)
         if model.noise is not None and self._blocks is not None:
             size, rows = model.noise.spread(np.hstack([inputs.present, activity])), state.noise_rows[live]
             state.roughness[live] = roughness = roughen(state.roughness[live], size, rows < 0)
-            rows = self._blocks.advance(rows, members, action_kinds(layout, applied), roughness, rng)
+            rows = self._blocks.advance(rows, members, action_kinds(spec, applied), roughness, rng)
             state.noise_rows[live] = rows
             offset = offset + model.noise.scaled(rows, size) * model.support.broadly(where)[:, None]
-        measured = chart.rounded(chart.move(layout, twin, offset), rng) if model.moves else twin
-        settled = chart.settle(layout, twin, measured, np.array(model.wiring.trust)) if model.moves else twin
+        measured = chart.rounded(chart.move(spec, twin, offset), rng) if model.moves else twin
+        settled = chart.settle(spec, twin, measured, np.array(model.wiring.trust)) if model.moves else twin
         if model.ending is None:
             return measured, settled, *self.score(seen, command, measured)
 
-        chance = model.ending.chance(settled, twin, twin_terminated, place(layout, settled, applied), members)
+        chance = model.ending.chance(settled, twin, twin_terminated, place(spec, settled, applied), members)
         terminated = rng.random(len(live)) < chance
         if model.reward is None:
             return measured, settled, twin_reward, terminated
@@ -176,7 +176,7 @@ class BoxPlant(CorrectedPlant):
         changes = model.features.reward_changes(pairs, 1.0 * terminated - twin_terminated)
         inputs = model.features.of_reward(inputs, start, command, twin_reward, changes)
         reward = twin_reward + model.reward.predict(inputs, members, model.support, where)[:, 0]
-        return measured, settled, np.clip(reward, *layout.reward_range), terminated
+        return measured, settled, np.clip(reward, *spec.reward_range), terminated
 
 
 def reward_pairs(
@@ -186,6 +186,6 @@ def reward_pairs(
     return [(measured, twin), (settled, twin), (seen, start)] if wiring.filters else [(measured, twin)]
 
 
-def action_kinds(layout: Layout, action: Array) -> Array:
-    space = layout.action_space
+def action_kinds(spec: EnvSpec, action: Array) -> Array:
+    space = spec.action_space
     return indices(space, action) if isinstance(space, Discrete) else np.zeros(len(action), int)

@@ -7,8 +7,8 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from offenv.core.arrays import Array
-from offenv.core.layout import clip_to
-from offenv.core.protocols import Plant
+from offenv.core.protocols import BatchedSimulator
+from offenv.core.spec import clip_to
 from offenv.core.transitions import Transitions
 from offenv.grounding.box.actuator import Actuator
 from offenv.grounding.box.chart import Chart
@@ -41,27 +41,29 @@ class Wiring:
     def filters(self) -> bool:
         return min(self.trust) < 1
 
-    def driving(self, plant: Plant, chart: Chart) -> Plant:
+    def driving(self, sim: BatchedSimulator, chart: Chart) -> BatchedSimulator:
         """The simulator that takes this actuator's output."""
-        return Overdriven(plant, chart) if self.actuator.overdrives and not plant.unlimited else plant
+        return Overdriven(sim, chart) if self.actuator.overdrives and not sim.unlimited else sim
 
 
 def replay_wired(
-    plant: Plant, logs: Transitions, chart: Chart, wirings: Sequence[Wiring], rng: np.random.Generator
+    sim: BatchedSimulator,
+    logs: Transitions,
+    chart: Chart,
+    wirings: Sequence[Wiring],
+    rng: np.random.Generator,
 ) -> Replay:
     """The wirings must agree on whether they overdrive."""
-    layout = plant.layout
-    applied = {
-        actuator: actuator.applied_along(logs, layout.action_space) for actuator in _actuators(wirings)
-    }
+    spec = sim.spec
+    applied = {actuator: actuator.applied_along(logs, spec.action_space) for actuator in _actuators(wirings)}
     trust = np.array([wiring.trust for wiring in wirings])
 
     def settle(twin: Array, logged: Array, variant: Array, time: int) -> Array:
         # Early on there are few measurements to average, so each counts for more.
-        return chart.settle(layout, twin, logged, np.maximum(trust[variant], 1 / (time + 1)))
+        return chart.settle(spec, twin, logged, np.maximum(trust[variant], 1 / (time + 1)))
 
     actions = np.stack([applied[wiring.actuator] for wiring in wirings])
-    return replay(wirings[0].driving(plant, chart), logs, actions, rng, settle)
+    return replay(wirings[0].driving(sim, chart), logs, actions, rng, settle)
 
 
 def _actuators(wirings: Sequence[Wiring]) -> set[Actuator]:
@@ -69,28 +71,31 @@ def _actuators(wirings: Sequence[Wiring]) -> set[Actuator]:
 
 
 def choose_wiring(
-    plant: Plant, logs: Transitions, chart: Chart, floor: Array, noisy: Array, rng: np.random.Generator
+    sim: BatchedSimulator,
+    logs: Transitions,
+    chart: Chart,
+    floor: Array,
+    noisy: Array,
+    rng: np.random.Generator,
 ) -> Wiring:
     """Start from none, and take one change at a time while held-out episodes clearly prefer it.
 
     `floor` is the squared error, by column, below which nothing more is to be gained. Only `noisy`
     columns may be filtered.
     """
-    logs = _affordable(logs, plant, rng)
+    logs = _affordable(logs, sim, rng)
     split = Split.of(logs.episode, logs.controller, rng)
     chosen = Wiring(Actuator(), (1.0,) * len(floor))
-    continuous = isinstance(plant.layout.action_space, Box)
+    continuous = isinstance(sim.spec.action_space, Box)
     pending: list[Wiring] = []
     for index in range(_ROUNDS):
         candidates = list(dict.fromkeys([chosen, *_neighbours(chosen, continuous, noisy, index), *pending]))
-        candidates += [other for each in candidates for other in _overdriven(each, chosen, plant, logs)]
+        candidates += [other for each in candidates for other in _overdriven(each, chosen, sim, logs)]
         found = {}
         for overdrives in {candidate.actuator.overdrives for candidate in candidates}:
             alike = [candidate for candidate in candidates if candidate.actuator.overdrives == overdrives]
-            twins = replay_wired(plant, logs, chart, alike, rng)
-            found |= {
-                each: _errors(plant, logs, chart, twins, i, each, split) for i, each in enumerate(alike)
-            }
+            twins = replay_wired(sim, logs, chart, alike, rng)
+            found |= {each: _errors(sim, logs, chart, twins, i, each, split) for i, each in enumerate(alike)}
         errors, whole = (np.array(part) for part in zip(*(found[each] for each in candidates), strict=True))
         # A false gain may tidy a tiny remainder while it makes a large error for the linear term to undo.
         floors = np.maximum(floor, EXPLAINED * whole)[:, None]
@@ -105,25 +110,30 @@ def choose_wiring(
         pending = [replace(chosen, trust=mixed)]
         if best == 0 and (pending[0] in candidates):
             break
-    return _refine_overdrive(plant, logs, chart, chosen, floor, rng) if chosen.actuator.overdrives else chosen
+    return _refine_overdrive(sim, logs, chart, chosen, floor, rng) if chosen.actuator.overdrives else chosen
 
 
 def _refine_overdrive(
-    plant: Plant, logs: Transitions, chart: Chart, wiring: Wiring, floor: Array, rng: np.random.Generator
+    sim: BatchedSimulator,
+    logs: Transitions,
+    chart: Chart,
+    wiring: Wiring,
+    floor: Array,
+    rng: np.random.Generator,
 ) -> Wiring:
     """By absolute errors. Overdriving is rough at a few steps, so squared errors favour too low a gain."""
     for stride in _OVERDRIVE_STRIDES:
         gains = wiring.actuator.gain * stride ** np.arange(-2, 3)
         candidates = [replace(wiring, actuator=replace(wiring.actuator, gain=float(gain))) for gain in gains]
-        twins = replay_wired(plant, logs, chart, candidates, rng)
-        errors = np.abs(chart.offset(plant.layout, logs.next_observation[None], twins.observation))
+        twins = replay_wired(sim, logs, chart, candidates, rng)
+        errors = np.abs(chart.offset(sim.spec, logs.next_observation[None], twins.observation))
         sizes = errors[:, twins.valid.all(axis=0) & logs.next_known].sum(axis=1) / len(logs)
         wiring = candidates[int(np.argmin(np.log(sizes + np.sqrt(floor)).sum(axis=1)))]
     return wiring
 
 
-def _affordable(logs: Transitions, plant: Plant, rng: np.random.Generator) -> Transitions:
-    rows = int(np.clip(_BUDGET / plant.step_cost, _FEWEST_ROWS, _MOST_ROWS))
+def _affordable(logs: Transitions, sim: BatchedSimulator, rng: np.random.Generator) -> Transitions:
+    rows = int(np.clip(_BUDGET / sim.step_cost, _FEWEST_ROWS, _MOST_ROWS))
     return logs.beginnings(*logs.affordable(rows, _LONGEST, rng))
 
 
@@ -146,11 +156,11 @@ def _neighbours(wiring: Wiring, continuous: bool, noisy: Array, index: int) -> I
     yield from (replace(wiring, trust=tuple(np.where(noisy, trust, 1.0).tolist())) for trust in _TRUSTS)
 
 
-def _overdriven(candidate: Wiring, chosen: Wiring, plant: Plant, logs: Transitions) -> list[Wiring]:
+def _overdriven(candidate: Wiring, chosen: Wiring, sim: BatchedSimulator, logs: Transitions) -> list[Wiring]:
     """The same gain with no limit, if that is new and would often matter."""
-    actuator, space = candidate.actuator, plant.layout.action_space
+    actuator, space = candidate.actuator, sim.spec.action_space
     only_gain = replace(candidate, actuator=replace(actuator, gain=chosen.actuator.gain)) == chosen
-    if actuator.overdrives or actuator.gain <= 1 or not only_gain or plant.max_batch < 2:
+    if actuator.overdrives or actuator.gain <= 1 or not only_gain or sim.max_batch < 2:
         return []
     wanted = actuator.gain * logs.action
     often = np.mean(wanted != clip_to(space, wanted)) > _OFTEN_LIMITED
@@ -158,16 +168,22 @@ def _overdriven(candidate: Wiring, chosen: Wiring, plant: Plant, logs: Transitio
 
 
 def _errors(
-    plant: Plant, logs: Transitions, chart: Chart, twins: Replay, variant: int, wiring: Wiring, split: Split
+    sim: BatchedSimulator,
+    logs: Transitions,
+    chart: Chart,
+    twins: Replay,
+    variant: int,
+    wiring: Wiring,
+    split: Split,
 ) -> tuple[Array, Array]:
     """Mean squared errors by unit and column, less what a linear term or the last errors would explain.
 
     So a delay or gain is credited only with what nothing plainer can do. Then the whole errors, by column.
     """
-    layout = plant.layout
+    spec = sim.spec
     usable = (twins.valid[variant] & logs.next_known)[:, None]
-    error = usable * chart.offset(layout, logs.next_observation, twins.observation[variant])
-    encoded = layout.encode(twins.start[variant], wiring.actuator.applied_along(logs, layout.action_space))
+    error = usable * chart.offset(spec, logs.next_observation, twins.observation[variant])
+    encoded = spec.encode(twins.start[variant], wiring.actuator.applied_along(logs, spec.action_space))
     earlier = [np.roll(error, lag, axis=0) * (logs.time >= lag)[:, None] for lag in (1, 2)]
     plain = np.column_stack([np.ones(len(logs)), Scaling.of(encoded)(encoded)])
     features = usable * np.column_stack([plain, *earlier])

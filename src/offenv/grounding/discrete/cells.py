@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 from offenv.core.arrays import Array
-from offenv.core.layout import Layout, indices
+from offenv.core.spec import EnvSpec, indices
 
 _ACTION_BINS = 8
 
@@ -19,8 +19,8 @@ class Cells:
     centres: Array | None  # Box actions are put in bins, which only the correction sees
 
     @classmethod
-    def of(cls, layout: Layout, logged_actions: Array) -> "Cells":
-        states, actions = layout.observation_space, layout.action_space
+    def of(cls, spec: EnvSpec, logged_actions: Array) -> "Cells":
+        states, actions = spec.observation_space, spec.action_space
         assert isinstance(states, Discrete)
         if isinstance(actions, Discrete):
             return cls(int(states.start), int(states.n), int(actions.n), None)
@@ -34,14 +34,14 @@ class Cells:
     def shape(self) -> tuple[int, int]:
         return self.states * self.actions, 2 * self.states
 
-    def kind(self, layout: Layout, action: Array) -> Array:
-        if isinstance(layout.action_space, Discrete):
-            return indices(layout.action_space, action)
+    def kind(self, spec: EnvSpec, action: Array) -> Array:
+        if isinstance(spec.action_space, Discrete):
+            return indices(spec.action_space, action)
         assert self.centres is not None
         return np.argmin(np.sum(self.centres**2, axis=1) - 2 * action @ self.centres.T, axis=1)
 
-    def cell(self, layout: Layout, observation: Array, action: Array) -> Array:
-        return (observation - self.first_state) * self.actions + self.kind(layout, action)
+    def cell(self, spec: EnvSpec, observation: Array, action: Array) -> Array:
+        return (observation - self.first_state) * self.actions + self.kind(spec, action)
 
     def outcome(self, observation: Array, terminated: Array) -> Array:
         return 2 * (observation - self.first_state) + terminated

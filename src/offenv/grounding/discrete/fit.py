@@ -3,9 +3,9 @@
 import numpy as np
 
 from offenv.core.arrays import Array
-from offenv.core.protocols import Plant
+from offenv.core.protocols import BatchedSimulator
 from offenv.core.transitions import Transitions
-from offenv.grounding.corrected import HeldOutTwins, insist_on_outcomes
+from offenv.grounding.corrected import OutOfFoldPredictions, require_outcomes
 from offenv.grounding.discrete.cells import Cells, find
 from offenv.grounding.discrete.model import DiscreteModel, Lottery
 from offenv.grounding.discrete.moves import fit_moves
@@ -20,20 +20,20 @@ _LEAST_GAIN = 8.0  # in log likelihood, for a delay
 
 
 def fit_discrete(
-    plant: Plant, logs: Transitions, rng: np.random.Generator
-) -> tuple[DiscreteModel, HeldOutTwins]:
-    layout = plant.layout
-    cells = Cells.of(layout, logs.action)
-    simulated, in_context = measure(plant, logs, cells, rng)
-    cell = cells.cell(layout, logs.observation, logs.action)
-    rows = insist_on_outcomes(logs.next_known & np.isin(cell, cells.split(simulated.keys)[0]))
+    sim: BatchedSimulator, logs: Transitions, rng: np.random.Generator
+) -> tuple[DiscreteModel, OutOfFoldPredictions]:
+    spec = sim.spec
+    cells = Cells.of(spec, logs.action)
+    simulated, in_context = measure(sim, logs, cells, rng)
+    cell = cells.cell(spec, logs.observation, logs.action)
+    rows = require_outcomes(logs.next_known & np.isin(cell, cells.split(simulated.keys)[0]))
     split = Split.of(logs.episode[rows], logs.controller[rows], rng)
     outcome = cells.outcome(logs.next_observation[rows], logs.terminated[rows])
     logged, delay, late = cells.key(cell[rows], outcome), 0, 0.0
     if not in_context:
 
         def chance_under(action: Array) -> tuple[Array, Array]:
-            keys = cells.key(cells.cell(layout, logs.observation[rows], action), outcome)
+            keys = cells.key(cells.cell(spec, logs.observation[rows], action), outcome)
             return keys, simulated.at(keys)
 
         earlier = [chance_under(logs.action[rows - np.minimum(logs.time[rows], steps)]) for steps in _DELAYS]
@@ -45,7 +45,7 @@ def fit_discrete(
     moves = fit_moves(simulated, cells, logged, split)
     guesses = simulated_rewards(simulated, cells, moves)
     shifts = np.zeros((2, *moves.members.shape))
-    if not plant.can_score:
+    if not sim.can_score:
         entry, reward = find(moves.keys, logged)[0], logs.reward[rows]
         blend = blend_shift(simulated, moves, guesses[:, 0], entry, reward)
         shifts = blend + fit_shifts(cells, moves.keys, guesses, entry, reward - blend[entry], split)
@@ -64,10 +64,10 @@ def fit_discrete(
     entries = np.array([lottery.draw(own_member, cells.split(logged)[0], rng) for _ in range(_DRAWS)])
     reached, terminated = cells.meaning(cells.split(moves.keys[entries])[1])
     cause_found = bool(moves.used or late) and not moves.counted
-    if plant.can_score:
-        return model, HeldOutTwins(rows, reached, cause_found=cause_found)
+    if sim.can_score:
+        return model, OutOfFoldPredictions(rows, reached, cause_found=cause_found)
     reward = guesses[entries, 0] + shifts[1, own_member, entries]
-    return model, HeldOutTwins(rows, reached, reward, 1.0 * terminated, cause_found=cause_found)
+    return model, OutOfFoldPredictions(rows, reached, reward, 1.0 * terminated, cause_found=cause_found)
 
 
 def _undo_delay(

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from offenv.core.arrays import Array
-from offenv.core.protocols import Plant, Step
-from offenv.grounding.corrected import CorrectedPlant
+from offenv.core.protocols import BatchedSimulator, Step
+from offenv.grounding.corrected import CorrectedSimulator
 from offenv.grounding.discrete.cells import Cells, find
 
 
@@ -31,8 +31,8 @@ class DiscreteModel:
         ]
         return [phrase for present, phrase in phrases if present]
 
-    def onto(self, base: Plant) -> "DiscretePlant":
-        return DiscretePlant(base, self)
+    def onto(self, base: BatchedSimulator) -> "DiscreteSimulator":
+        return DiscreteSimulator(base, self)
 
 
 class Lottery:
@@ -61,13 +61,13 @@ class _Copies:
     unsynced: bool = False
 
 
-class DiscretePlant(CorrectedPlant):
+class DiscreteSimulator(CorrectedSimulator):
     """Keeps the simulator's own outcome as often as the real probabilities allow, and redraws the rest.
 
     So its hidden state runs on, and an error in its measured table nearly cancels.
     """
 
-    def __init__(self, base: Plant, model: DiscreteModel) -> None:
+    def __init__(self, base: BatchedSimulator, model: DiscreteModel) -> None:
         super().__init__(base, own_cost=0.5)
         self._model = model
         self._known = np.unique(model.cells.split(model.keys)[0])
@@ -91,7 +91,7 @@ class DiscretePlant(CorrectedPlant):
         if state.unsynced:
             state.base = self.base.sync(state.base, start)
         state.base, reached, reward, terminated = self.base.step(state.base, applied, rng, active)
-        cell = cells.cell(self.layout, start, applied)
+        cell = cells.cell(self.spec, start, applied)
         entry, listed = find(model.keys, cells.key(cell, cells.outcome(reached, terminated)))
         redrawn = np.zeros(len(cell), bool)
         ended, state.ended = state.ended, state.ended | terminated
@@ -112,7 +112,7 @@ class DiscretePlant(CorrectedPlant):
             reward[active], terminated[active] = self.score(start[active], action[active], reached[active])
         elif model.reward_shift is not None:
             reward += (listed | redrawn) * model.reward_shift[state.members, entry]
-            reward = np.clip(reward, *self.layout.reward_range)
+            reward = np.clip(reward, *self.spec.reward_range)
         state.observation, state.unsynced = reached, bool(redrawn.any())
         return Step(state, reached.copy(), reward, terminated)
 

@@ -7,7 +7,7 @@ from gymnasium.spaces import Discrete
 
 from offenv.core.arrays import Array
 from offenv.core.progress import stage
-from offenv.core.protocols import Plant
+from offenv.core.protocols import BatchedSimulator
 from offenv.core.transitions import Transitions
 from offenv.grounding.discrete.cells import Cells, find, ranges
 from offenv.rollouts.replay import replay
@@ -47,23 +47,25 @@ class Table:
         )
 
 
-def measure(plant: Plant, logs: Transitions, cells: Cells, rng: np.random.Generator) -> tuple[Table, bool]:
+def measure(
+    sim: BatchedSimulator, logs: Transitions, cells: Cells, rng: np.random.Generator
+) -> tuple[Table, bool]:
     """The simulator's table, and whether a cell is too little to tell what it does next.
 
     If so (hidden state, or Box actions), logged cells are measured on twins, which have the logs' context.
     """
-    table = _explore(plant, logs, cells, rng)
-    cell = cells.cell(plant.layout, logs.observation, logs.action)
+    table = _explore(sim, logs, cells, rng)
+    cell = cells.cell(sim.spec, logs.observation, logs.action)
 
     def twins(repeats: int) -> tuple[Array, Array]:
-        found = replay(plant, logs, np.stack([logs.action] * repeats), rng)
+        found = replay(sim, logs, np.stack([logs.action] * repeats), rng)
         keys = cells.key(cell, cells.outcome(found.observation, found.terminated))
         return keys[found.valid], found.reward[found.valid]
 
     if cells.centres is None and _consistent(table, cells, twins(1)[0]):
         return table, False
     in_context = Table.counted(
-        cells, *twins(int(np.clip(_BUDGET / (len(logs) * plant.step_cost), 2, _REPEATS)))
+        cells, *twins(int(np.clip(_BUDGET / (len(logs) * sim.step_cost), 2, _REPEATS)))
     )
     elsewhere = ~np.isin(cells.split(table.keys)[0], cells.split(in_context.keys)[0])
     rest = Table(table.keys[elsewhere], table.probability[elsewhere], table.reward[elsewhere])
@@ -81,19 +83,19 @@ def _consistent(table: Table, cells: Cells, keys: Array) -> bool:
     )
 
 
-def _explore(plant: Plant, logs: Transitions, cells: Cells, rng: np.random.Generator) -> Table:
+def _explore(sim: BatchedSimulator, logs: Transitions, cells: Cells, rng: np.random.Generator) -> Table:
     """Sample every action in the logged states and the starts, then in the states that those lead to."""
-    starts = plant.reset(min(plant.max_batch, 256), rng)[1]
+    starts = sim.reset(min(sim.max_batch, 256), rng)[1]
     frontier = np.unique(np.concatenate([logs.observation, logs.next_observation[~logs.terminated], starts]))
-    affordable = _BUDGET / (2 * plant.step_cost)
+    affordable = _BUDGET / (2 * sim.step_cost)
     samples = int(np.clip(affordable / min(cells.shape[0], _MOST_CELLS), _FEWEST_SAMPLES, _MOST_SAMPLES))
     room = max(int(min(_MOST_CELLS, affordable / samples)) // cells.actions, len(frontier))
     seen, parts = frontier, []
     with stage("Measuring the simulator", room) as advance:
         while len(frontier):
-            part = _sample(plant, logs, cells, frontier, min(samples, 40), rng)
+            part = _sample(sim, logs, cells, frontier, min(samples, 40), rng)
             if samples > 40 and (part.probability < 1).any():
-                part = _sample(plant, logs, cells, frontier, samples, rng)
+                part = _sample(sim, logs, cells, frontier, samples, rng)
             parts.append(part)
             advance(len(frontier))
             reached, terminated = cells.meaning(cells.split(part.keys)[1])
@@ -103,33 +105,36 @@ def _explore(plant: Plant, logs: Transitions, cells: Cells, rng: np.random.Gener
 
 
 def _sample(
-    plant: Plant, logs: Transitions, cells: Cells, states: Array, samples: int, rng: np.random.Generator
+    sim: BatchedSimulator,
+    logs: Transitions,
+    cells: Cells,
+    states: Array,
+    samples: int,
+    rng: np.random.Generator,
 ) -> Table:
-    layout, total = plant.layout, len(states) * cells.actions * samples
+    spec, total = sim.spec, len(states) * cells.actions * samples
     keys, rewards = np.empty(total, int), np.empty(total)
-    for first in range(0, total, plant.max_batch):
-        draw = np.arange(first, min(first + plant.max_batch, total))
+    for first in range(0, total, sim.max_batch):
+        draw = np.arange(first, min(first + sim.max_batch, total))
         state, kind = np.divmod(draw % (total // samples), cells.actions)
-        observation, action = states[state], _some_action(plant, logs, cells, kind, rng)
-        copies = plant.sync(plant.reset(len(draw), rng)[0], observation)
-        _, reached, rewards[draw], terminated = plant.step(copies, action, rng, np.ones(len(draw), bool))
+        observation, action = states[state], _some_action(sim, logs, cells, kind, rng)
+        copies = sim.sync(sim.reset(len(draw), rng)[0], observation)
+        _, reached, rewards[draw], terminated = sim.step(copies, action, rng, np.ones(len(draw), bool))
         del copies, _
-        keys[draw] = cells.key(cells.cell(layout, observation, action), cells.outcome(reached, terminated))
+        keys[draw] = cells.key(cells.cell(spec, observation, action), cells.outcome(reached, terminated))
     return Table.counted(cells, keys, rewards)
 
 
 def _some_action(
-    plant: Plant, logs: Transitions, cells: Cells, kind: Array, rng: np.random.Generator
+    sim: BatchedSimulator, logs: Transitions, cells: Cells, kind: Array, rng: np.random.Generator
 ) -> Array:
-    space = plant.layout.action_space
+    space = sim.spec.action_space
     if isinstance(space, Discrete):
         return kind + int(space.start)
     assert cells.centres is not None
     # A logged action where one falls in the wanted bin, so that the bin's whole width is tried.
     logged = logs.action[rng.integers(len(logs), size=(len(kind), 2 * cells.actions))]
-    fits = (
-        cells.kind(plant.layout, logged.reshape(-1, logged.shape[-1])).reshape(len(kind), -1) == kind[:, None]
-    )
+    fits = cells.kind(sim.spec, logged.reshape(-1, logged.shape[-1])).reshape(len(kind), -1) == kind[:, None]
     chosen = logged[np.arange(len(kind)), fits.argmax(axis=1)]
     return np.where(fits.any(axis=1)[:, None], chosen, cells.centres[kind])
 

@@ -22,14 +22,14 @@ def open_environments(first: gymnasium.Env, make: Callable[[], gymnasium.Env]) -
     if (stock := open_stock(first, make, found)) is not None:
         return CheckedSimulator(stock, takes_active=True)
     batch = EnvironmentBatch(make, found)
-    plant = CheckedSimulator(batch, takes_active=True)
-    plant.reset(min(2, plant.max_batch), np.random.default_rng(0))  # shows now whether it makes new ones
+    sim = CheckedSimulator(batch, takes_active=True)
+    sim.reset(min(2, sim.max_batch), np.random.default_rng(0))  # shows now whether it makes new ones
     if found.changed_by is not None:
         if found.setter is not None or found.family is not None:
             _warn_unsynced(f"{found.changed_by} changes the observation")
     elif found.can_sync and (found.customised or found.setter is not None):
         try:
-            check_sync(plant, "set_observation" if found.setter is not None else "built-in sync")
+            check_sync(sim, "set_observation" if found.setter is not None else "built-in sync")
         except SyncError as error:
             if found.setter is not None:
                 raise
@@ -41,11 +41,11 @@ def open_environments(first: gymnasium.Env, make: Callable[[], gymnasium.Env]) -
 
 def _spread(batch: EnvironmentBatch) -> EnvironmentBatch | SpreadEnvironments:
     """Only environments that a seed wholly decides may move to other processes."""
-    plant = CheckedSimulator(batch, takes_active=True)
+    sim = CheckedSimulator(batch, takes_active=True)
     try:
-        once = trace(plant)
-        held = plant.reset(1, np.random.default_rng(0))  # so that the second trace is another copy's
-        again = trace(plant)
+        once = trace(sim)
+        held = sim.reset(1, np.random.default_rng(0))  # so that the second trace is another copy's
+        again = trace(sim)
         del held
     except InputError:  # it need not survive random actions
         return batch

@@ -3,7 +3,7 @@
 from gymnasium.spaces import Discrete
 
 from offenv.core.errors import InputError, warn
-from offenv.core.protocols import Plant
+from offenv.core.protocols import BatchedSimulator
 from offenv.simulators.sync_check.other import ignored_by_sync
 from offenv.simulators.sync_check.own import changed_by_own_sync
 
@@ -19,15 +19,15 @@ class SyncError(InputError):
         self.finding = finding
 
 
-def check_sync(plant: Plant, method: str = "sync") -> None:
+def check_sync(sim: BatchedSimulator, method: str = "sync") -> None:
     """Raise a `SyncError` if the evidence against the sync is clear. `method` names it in messages."""
-    names = plant.layout.observation_names
+    names = sim.spec.observation_names
 
     def listed(columns: list[int]) -> str:
         labels = [f"column {c} ({names[c]})" if c < len(names) else "the reward" for c in columns]
         return ", ".join(labels[:4]) + (" and more" if len(labels) > 4 else "")
 
-    if changed := changed_by_own_sync(plant):
+    if changed := changed_by_own_sync(sim):
         raise SyncError(
             f"The simulator's {method} changed what happens next, in {listed(changed)}, when a copy was "
             "given its own observation",
@@ -35,8 +35,8 @@ def check_sync(plant: Plant, method: str = "sync") -> None:
             f"as motor lag, a delay queue or an integrator. {_BY_DIFFERENCE}",
         )
     # One discrete action may lead to the same place from anywhere, so try the first and the last.
-    levels = (0.0, 0.999) if isinstance(plant.layout.action_space, Discrete) else (0.65,)
-    ignored = {found for level in levels for found in ignored_by_sync(plant, level)}
+    levels = (0.0, 0.999) if isinstance(sim.spec.action_space, Discrete) else (0.65,)
+    ignored = {found for level in levels for found in ignored_by_sync(sim, level)}
     if certain := sorted({found.column for found in ignored if found.certain}):
         raise SyncError(
             f"The simulator's {method} did not take in {listed(certain)}: given another copy's observation, "

@@ -14,7 +14,7 @@ from gymnasium.spaces import Box
 
 from offenv.core.arrays import Array
 from offenv.core.errors import InputError
-from offenv.core.protocols import Plant
+from offenv.core.protocols import BatchedSimulator
 from offenv.simulators.random_actions import actions_at, shape_of
 from offenv.simulators.sync_check.runs import row_count, run
 
@@ -62,12 +62,12 @@ class _Weights(NamedTuple):
         )
 
 
-def ignored_by_sync(plant: Plant, level: float) -> list[Ignored]:
+def ignored_by_sync(sim: BatchedSimulator, level: float) -> list[Ignored]:
     """The columns that do not take, when the action that follows is at `level` of its range."""
-    trials = _Trials(plant, level)
+    trials = _Trials(sim, level)
     whole = trials.sync(trials.times, trials.donors)
     weights = [_fit(whole, column) for column in range(whole.own.shape[1])]
-    if not isinstance(plant.layout.observation_space, Box):
+    if not isinstance(sim.spec.observation_space, Box):
         wrong = weights[0].follows_own(0.15) and weights[0].own > 0.6
         return [Ignored(0, True)] if wrong or _moves_as_if_unsynced(whole, trials.unsynced()) else []
 
@@ -94,15 +94,15 @@ def ignored_by_sync(plant: Plant, level: float) -> list[Ignored]:
 
 
 class _Trials:
-    def __init__(self, plant: Plant, level: float) -> None:
-        space, steps, rows = plant.layout.action_space, _STEPS, row_count(plant)
-        if not isinstance(plant.layout.observation_space, Box):
+    def __init__(self, sim: BatchedSimulator, level: float) -> None:
+        space, steps, rows = sim.spec.action_space, _STEPS, row_count(sim)
+        if not isinstance(sim.spec.observation_space, Box):
             steps, rows = 4, max(rows, 160)  # a discrete outcome says less, so spend the time on more rows
         rng = np.random.default_rng(1)
-        self._plant = plant
+        self._simulator = sim
         self._action = actions_at(space, np.full(shape_of(space), level))
         others, self._actions = actions_at(space, rng.random((2, steps, rows, *shape_of(space))))
-        other = run(plant, others, seed=1)
+        other = run(sim, others, seed=1)
         # Steps differ as well as copies, so that clocks do, and so do copies with one and the same start.
         alive = np.argwhere(other.stepped)
         self.donors = other.observation[tuple(rng.choice(alive, rows, replace=False).T)]
@@ -127,14 +127,14 @@ class _Trials:
             target[place] = donors[batch][place]
             return target
 
-        result = run(self._plant, actions, seed, targets)
+        result = run(self._simulator, actions, seed, targets)
         kept = result.stepped[times, rows]
         own, outcome = result.observation[times, rows], result.observation[times + 1, rows]
         return _Trial(*(self._columns(x)[kept] for x in (own, own if donors is None else donors, outcome)))
 
     def _columns(self, observation: Array) -> Array:
         columns = observation.reshape(len(observation), -1).astype(np.float64)
-        angles = list(self._plant.layout.angles)
+        angles = list(self._simulator.spec.angles)
         columns[:, angles] = np.sin(columns[:, angles])
         return columns
 

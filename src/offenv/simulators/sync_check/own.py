@@ -7,8 +7,8 @@ from gymnasium.spaces import Box
 
 from offenv.core.arrays import Array
 from offenv.core.errors import InputError
-from offenv.core.layout import Layout
-from offenv.core.protocols import Plant
+from offenv.core.protocols import BatchedSimulator
+from offenv.core.spec import EnvSpec
 from offenv.simulators.random_actions import actions_at, shape_of
 from offenv.simulators.sync_check.runs import Run, row_count, run
 
@@ -18,23 +18,23 @@ _FEWEST_ROWS = 8
 _SEED = 0
 
 
-def changed_by_own_sync(plant: Plant) -> list[int]:
+def changed_by_own_sync(sim: BatchedSimulator) -> list[int]:
     """The outputs that change, worst first: column numbers, with the reward after the last column."""
-    layout, rows = plant.layout, row_count(plant)
-    is_box = isinstance(layout.observation_space, Box)
+    spec, rows = sim.spec, row_count(sim)
+    is_box = isinstance(spec.observation_space, Box)
     rng = np.random.default_rng(_SEED)
-    shape = (_RUN_UP + _FOLLOW, rows, *shape_of(layout.action_space))
+    shape = (_RUN_UP + _FOLLOW, rows, *shape_of(spec.action_space))
     # Held actions make smooth paths, on which noise stands out; pushing one way makes damage systematic.
     levels = np.broadcast_to(rng.uniform(0.6, 0.95, shape[1:]), shape) if is_box else rng.random(shape)
-    actions = actions_at(layout.action_space, levels)
+    actions = actions_at(spec.action_space, levels)
 
-    plain = run(plant, actions, _SEED)
+    plain = run(sim, actions, _SEED)
     end = int(np.sum(plain.stepped.mean(axis=1) >= 0.5))
     at = max(end - _FOLLOW, min(end - 1, 3))
     if not is_box:  # a finished copy is synced to a stand-in, which may shift the others' random draws
         at = min(at, int(plain.stepped.all(axis=1).sum()) - 1)
     actions = actions[:end]
-    repeatable = np.allclose(run(plant, actions, _SEED).observation, plain.observation[: end + 1], 1e-9, 0)
+    repeatable = np.allclose(run(sim, actions, _SEED).observation, plain.observation[: end + 1], 1e-9, 0)
 
     def synced(offset: Array | None = None) -> Run:
         def targets(step: int, rows: slice, own: Array) -> Array | None:
@@ -42,7 +42,7 @@ def changed_by_own_sync(plant: Plant) -> list[int]:
                 return None
             return own if offset is None else own + offset[rows]
 
-        return run(plant, actions, _SEED, targets)
+        return run(sim, actions, _SEED, targets)
 
     own = synced()
     kept = plain.stepped[at] & own.stepped[at]
@@ -51,7 +51,7 @@ def changed_by_own_sync(plant: Plant) -> list[int]:
         # A misread state, which syncing makes the true one, may change a minority of the rows.
         return [0] if repeatable and differs.mean() - 1 / math.sqrt(len(differs)) > 0.25 else []
 
-    blur = _blur(layout, plain, at, kept)
+    blur = _blur(spec, plain, at, kept)
     seen = plain.observation[at]
     nearby = np.clip(seen + blur * rng.standard_normal(seen.shape), *_range(plain))
     try:
@@ -65,7 +65,7 @@ def changed_by_own_sync(plant: Plant) -> list[int]:
         kept = plain.stepped[step] & own.stepped[step] & blurred.stepped[step]
         if kept.sum() < _FEWEST_ROWS:
             break
-        expected, got, got_blurred = (_outcome(layout, r, at, step)[kept] for r in (plain, own, blurred))
+        expected, got, got_blurred = (_outcome(spec, r, at, step)[kept] for r in (plain, own, blurred))
         size = np.abs(np.column_stack([plain.observation[at], plain.reward[step]])[kept]).mean(axis=0)
         negligible = 0.02 * np.abs(expected).mean(axis=0) + 1e-5 * size + 1e-9
         change, excusable = got - expected, np.abs(got_blurred - got)
@@ -81,9 +81,9 @@ def changed_by_own_sync(plant: Plant) -> list[int]:
     return changed or _scrambled(plain, own, at)
 
 
-def _outcome(layout: Layout, result: Run, at: int, step: int) -> Array:
+def _outcome(spec: EnvSpec, result: Run, at: int, step: int) -> Array:
     """How far each column has moved since the sync, and the reward."""
-    moved = layout.difference(result.observation[step + 1], result.observation[at])
+    moved = spec.difference(result.observation[step + 1], result.observation[at])
     return np.column_stack([moved, result.reward[step]])
 
 
@@ -91,14 +91,14 @@ def _range(result: Run) -> tuple[Array, Array]:
     return result.observation.min(axis=(0, 1)), result.observation.max(axis=(0, 1))
 
 
-def _blur(layout: Layout, plain: Run, at: int, kept: Array) -> Array:
+def _blur(spec: EnvSpec, plain: Run, at: int, kept: Array) -> Array:
     """How far noise or rounding may put each column from the truth. A sync may move the state that much."""
     order = min(at, 3)
     path = plain.observation[at - order : at + 1, kept]
     if order == 0:
         return path[0].std(axis=0)
     # Differences remove a smooth path and multiply the variance of white noise by a known factor.
-    rough = np.diff(layout.difference(path[1:], path[:-1]), order - 1, axis=0)[0]
+    rough = np.diff(spec.difference(path[1:], path[:-1]), order - 1, axis=0)[0]
     noise = 1.25 * np.abs(rough).mean(axis=0) / math.sqrt(math.comb(2 * order, order))
     gaps = np.diff(np.sort(plain.observation[: at + 1, kept].reshape(-1, path.shape[-1]), axis=0), axis=0)
     resolution = np.where(gaps > 0, gaps, np.inf).min(axis=0)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from offenv.core.arrays import Array
-from offenv.core.protocols import Plant
+from offenv.core.protocols import BatchedSimulator
 
 # From the step number, the rows being run and their observations to what to sync to, or None for no sync.
 Targets = Callable[[int, slice, Array], Array | None]
@@ -19,34 +19,34 @@ class Run:
     stepped: Array  # (steps, rows): the copy had not terminated before this step
 
 
-def row_count(plant: Plant) -> int:
+def row_count(sim: BatchedSimulator) -> int:
     """As many copies as a fraction of a second allows."""
-    return int(np.clip(2400 / plant.step_cost, 32, 256))
+    return int(np.clip(2400 / sim.step_cost, 32, 256))
 
 
-def run(plant: Plant, actions: Array, seed: int, targets: Targets | None = None) -> Run:
+def run(sim: BatchedSimulator, actions: Array, seed: int, targets: Targets | None = None) -> Run:
     """Play `actions`, of shape `(steps, rows, ...)`, one batch of rows after another."""
     batches = [
-        _run_batch(plant, actions, slice(first, first + plant.max_batch), seed, targets)
-        for first in range(0, actions.shape[1], plant.max_batch)
+        _run_batch(sim, actions, slice(first, first + sim.max_batch), seed, targets)
+        for first in range(0, actions.shape[1], sim.max_batch)
     ]
     return Run(*(np.concatenate(parts, axis=1) for parts in zip(*batches, strict=True)))
 
 
 def _run_batch(
-    plant: Plant, actions: Array, rows: slice, seed: int, targets: Targets | None
+    sim: BatchedSimulator, actions: Array, rows: slice, seed: int, targets: Targets | None
 ) -> tuple[Array, Array, Array]:
     rng = np.random.default_rng([seed, rows.start])
     actions = actions[:, rows]
-    state, observation = plant.reset(actions.shape[1], rng)
+    state, observation = sim.reset(actions.shape[1], rng)
     observations = np.repeat(observation[None], len(actions) + 1, axis=0)
     rewards, stepped = np.zeros(actions.shape[:2]), np.zeros(actions.shape[:2], dtype=bool)
     active = np.ones(actions.shape[1], dtype=bool)
     for step, action in enumerate(actions):
         target = targets(step, rows, observation) if targets else None
         if target is not None:
-            state = plant.sync(state, target)
-        state, observation, rewards[step], terminated = plant.step(state, action, rng, active)
+            state = sim.sync(state, target)
+        state, observation, rewards[step], terminated = sim.step(state, action, rng, active)
         observations[step + 1], stepped[step] = observation, active
         active = active & ~terminated
         if not active.any():

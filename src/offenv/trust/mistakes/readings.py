@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from offenv.core.arrays import Array
-from offenv.core.layout import Layout, clip_to
+from offenv.core.spec import EnvSpec, clip_to
 from offenv.core.transitions import Transitions
 from offenv.core.words import listed
 
@@ -28,28 +28,28 @@ class Reading:
     like_a_motor: bool = False  # a stronger motor would explain the same, but not why the range is just so
 
 
-def real_gaps(logs: Transitions, layout: Layout) -> Iterator[Transitions]:
+def real_gaps(logs: Transitions, spec: EnvSpec) -> Iterator[Transitions]:
     """Stronger or weaker motors. A mistake must explain the logs better than these."""
-    if isinstance(layout.action_space, Box):
+    if isinstance(spec.action_space, Box):
         width = logs.action.shape[1]
         for moved in np.unique(np.vstack([np.ones(width), np.eye(width)]), axis=0)[::-1]:
-            yield from (_acting(logs, layout, logs.action * gain**moved) for gain in _GAINS)
+            yield from (_acting(logs, spec, logs.action * gain**moved) for gain in _GAINS)
 
 
-def shifted(logs: Transitions, layout: Layout) -> Iterator[Reading]:
+def shifted(logs: Transitions, spec: EnvSpec) -> Iterator[Reading]:
     rows, names = np.arange(len(logs)), listed(logs.action_names)
     last = (logs.first_rows + logs.lengths - 1)[logs.episode]
     yield Reading(
-        _acting(logs, layout, logs.command[np.minimum(rows + 1, last)]),
+        _acting(logs, spec, logs.command[np.minimum(rows + 1, last)]),
         f"The actions ({names}) look shifted by a step: each step is explained by the next row's action. "
         "Put each action on the row of the observation that it was chosen from.",
         gain=2.5,
     )
 
 
-def delayed(logs: Transitions, layout: Layout) -> Reading:
+def delayed(logs: Transitions, spec: EnvSpec) -> Reading:
     return Reading(
-        _acting(logs, layout, logs.command[np.arange(len(logs)) - (logs.time > 0)]),
+        _acting(logs, spec, logs.command[np.arange(len(logs)) - (logs.time > 0)]),
         f"Each step is explained by the previous row's action ({listed(logs.action_names)}). That is taken "
         "as a real delay. If the actions are only shifted by a step in the logs, shift them back.",
         fatal=False,
@@ -57,9 +57,9 @@ def delayed(logs: Transitions, layout: Layout) -> Reading:
     )
 
 
-def stretched(logs: Transitions, layout: Layout, extremes: Array) -> Iterator[Reading]:
+def stretched(logs: Transitions, spec: EnvSpec, extremes: Array) -> Iterator[Reading]:
     """`extremes` are the least and greatest command in the whole of the logs."""
-    space, command, (least, most) = layout.action_space, logs.command, extremes
+    space, command, (least, most) = spec.action_space, logs.command, extremes
     if not (isinstance(space, Box) and np.isfinite(span := space.high - space.low).all()):
         return
     reason = (
@@ -73,22 +73,22 @@ def stretched(logs: Transitions, layout: Layout, extremes: Array) -> Iterator[Re
         ranges += [(least, most), (-reach, reach)]
     for low, high in ranges:
         meant = space.low + span * (command - low) / np.maximum(high - low, 1e-12)
-        reading = Reading(_acting(logs, layout, meant), reason, like_a_motor=True)
+        reading = Reading(_acting(logs, spec, meant), reason, like_a_motor=True)
         yield replace(reading, gain=2.5) if 0.98 < reach <= 1 else reading  # just filling the range is a clue
 
 
-def of_actions(logs: Transitions, layout: Layout) -> Iterator[Reading]:
+def of_actions(logs: Transitions, spec: EnvSpec) -> Iterator[Reading]:
     command, names = logs.command, logs.action_names
-    if not isinstance(layout.action_space, Box):
+    if not isinstance(spec.action_space, Box):
         return
     for factor in (*_UNITS, *(1 / unit for unit in _UNITS)):
         reason = f"The actions look unscaled. {_rescaled(names, factor)}"
-        yield Reading(_acting(logs, layout, command / factor), reason)
+        yield Reading(_acting(logs, spec, command / factor), reason)
     for column in range(len(names)):
         flipped = command * np.where(np.arange(len(names)) == column, -1, 1)
-        yield Reading(_acting(logs, layout, flipped), _rescaled([names[column]], -1))
+        yield Reading(_acting(logs, spec, flipped), _rescaled([names[column]], -1))
     for pair in combinations(range(len(names)), 2):
-        yield Reading(_acting(logs, layout, _swap(command, pair)), _swapped(names, pair))
+        yield Reading(_acting(logs, spec, _swap(command, pair)), _swapped(names, pair))
 
 
 def of_observations(logs: Transitions, suspects: Array, simulated: Array) -> Iterator[Reading]:
@@ -135,8 +135,8 @@ def _swap(values: Array, pair: tuple[int, int]) -> Array:
     return swapped
 
 
-def _acting(logs: Transitions, layout: Layout, command: Array) -> Transitions:
-    return replace(logs, command=command, action=clip_to(layout.action_space, command))
+def _acting(logs: Transitions, spec: EnvSpec, command: Array) -> Transitions:
+    return replace(logs, command=command, action=clip_to(spec.action_space, command))
 
 
 def _seeing(logs: Transitions, observation: Array, next_observation: Array) -> Transitions:

@@ -11,7 +11,7 @@ from gymnasium.spaces import Box
 from offenv.core.arrays import Array
 from offenv.core.errors import InputError
 from offenv.core.progress import stage
-from offenv.core.protocols import Plant
+from offenv.core.protocols import BatchedSimulator
 from offenv.core.seeds import stream
 from offenv.core.transitions import Transitions
 from offenv.estimators.problem import Doubt
@@ -32,11 +32,11 @@ _SLIGHTEST_PERIOD = np.log(1.35)  # less than that, and drag or a heavier load l
 T = TypeVar("T")
 
 
-def find_mistakes(plant: Plant, logs: Transitions, seed: int) -> list[Doubt | str]:
+def find_mistakes(sim: BatchedSimulator, logs: Transitions, seed: int) -> list[Doubt | str]:
     """Doubts that name the mistakes; and a note, for the one that a real delay looks just like."""
-    if not plant.can_sync:
+    if not sim.can_sync:
         return []
-    search = _Search(plant, logs, seed)
+    search = _Search(sim, logs, seed)
     if np.sum(search.judged) < _FEWEST_ROWS:
         return []
     found: list[Doubt | str] = []
@@ -44,7 +44,7 @@ def find_mistakes(plant: Plant, logs: Transitions, seed: int) -> list[Doubt | st
         for _ in range(_ROUNDS):
             errors, reading = search.best_reading()
             if reading is None:
-                late = readings.delayed(search.logs, plant.layout)
+                late = readings.delayed(search.logs, sim.spec)
                 return found + [late.reason] * _explains(search.errors(late.logs), errors, late.gain)
             found.append(Doubt(reading.reason, reading.fatal))
             if reading.logs is search.logs:
@@ -55,14 +55,14 @@ def find_mistakes(plant: Plant, logs: Transitions, seed: int) -> list[Doubt | st
 
 
 class _Search:
-    def __init__(self, plant: Plant, logs: Transitions, seed: int) -> None:
-        self._plant, self._seed = plant, seed
+    def __init__(self, sim: BatchedSimulator, logs: Transitions, seed: int) -> None:
+        self._simulator, self._seed = sim, seed
         self._extremes = np.array([logs.command.min(axis=0), logs.command.max(axis=0)])
         self.logs = logs.stretches(_STRETCHES, _LENGTH, stream(seed, "set-up"))
         lengths, time = self.logs.lengths[self.logs.episode], self.logs.time
         # A shifted reading has no action for a stretch's last step.
         self.judged = (time >= np.minimum(_WARM_UP, lengths // 4)) & (time < lengths - 1)
-        self._continuous = isinstance(plant.layout.observation_space, Box)
+        self._continuous = isinstance(sim.spec.observation_space, Box)
 
     def best_reading(self) -> tuple[Array, Reading | None]:
         """The errors of the logs as they stand, and the reading that is to be believed instead, if any."""
@@ -77,7 +77,7 @@ class _Search:
         own, best = min(better, key=lambda pair: _loss(pair[0]))
         if best.like_a_motor:
             return errors, best
-        gaps = self._affordable(readings.real_gaps(self.logs, self._plant.layout))
+        gaps = self._affordable(readings.real_gaps(self.logs, self._simulator.spec))
         innocent = min((errors, *map(self.errors, gaps)), key=_loss)
         return errors, best if _explains(own, innocent, best.gain) else None
 
@@ -86,12 +86,12 @@ class _Search:
         return self._errors(self._steps(logs))
 
     def _readings(self, errors: Array) -> Iterator[Reading]:
-        logs, layout = self.logs, self._plant.layout
-        yield from readings.shifted(logs, layout)
-        yield from readings.stretched(logs, layout, self._extremes)
+        logs, spec = self.logs, self._simulator.spec
+        yield from readings.shifted(logs, spec)
+        yield from readings.stretched(logs, spec, self._extremes)
         if len(suspects := np.flatnonzero(errors > _SUSPECT)):
             seen = readings.of_observations(logs, suspects, self._simulated) if self._continuous else ()
-            yield from filter(self._is_safe, chain(readings.of_actions(logs, layout), seen))
+            yield from filter(self._is_safe, chain(readings.of_actions(logs, spec), seen))
 
     def _is_safe(self, reading: Reading) -> bool:
         """A simulator is never put much further out than both it and the logs have been."""
@@ -105,26 +105,26 @@ class _Search:
 
     @cached_property
     def _simulated(self) -> Array:
-        return wander(self._plant, self.logs, stream(self._seed, "set-up"))[0]
+        return wander(self._simulator, self.logs, stream(self._seed, "set-up"))[0]
 
     def _affordable(self, candidates: Iterator[T]) -> Iterator[T]:
         return islice(
-            candidates, int(np.clip(_BUDGET / len(self.logs) / self._plant.step_cost, 12, _MOST_READINGS))
+            candidates, int(np.clip(_BUDGET / len(self.logs) / self._simulator.step_cost, 12, _MOST_READINGS))
         )
 
     def _steps(self, logs: Transitions) -> tuple[Array, Array] | None:
         """The real and the simulated step, `(rows, columns)`; None if the simulator fails on this reading."""
         try:
-            twins = replay(self._plant, logs, logs.action[None], stream(self._seed, "set-up"))
+            twins = replay(self._simulator, logs, logs.action[None], stream(self._seed, "set-up"))
         except InputError:
             return None
-        rows, layout = twins.valid[0] & self.judged, self._plant.layout
+        rows, spec = twins.valid[0] & self.judged, self._simulator.spec
         start, real, twin = logs.observation[rows], logs.next_observation[rows], twins.observation[0, rows]
         if not len(start):
             return None
         if not self._continuous:
             return np.ones((len(start), 1)), 1.0 * (real == twin)[:, None]
-        real, twin = (layout.without_exogenous(layout.difference(each, start)) for each in (real, twin))
+        real, twin = (spec.without_exogenous(spec.difference(each, start)) for each in (real, twin))
         return real, twin
 
     def _errors(self, steps: tuple[Array, Array] | None) -> Array:
@@ -137,7 +137,7 @@ class _Search:
 
     def _other_period(self, real: Array, twin: Array) -> tuple[Array, Reading]:
         factor = min(_PERIODS, key=lambda factor: _loss(self._errors((real, factor * twin))))
-        errors, dt = self._errors((real, factor * twin)), self._plant.layout.dt
+        errors, dt = self._errors((real, factor * twin)), self._simulator.spec.dt
         clearest = self.logs.observation_names[
             np.argmin((errors + _FLOOR) / (self._errors((real, twin)) + _FLOOR))
         ]

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from offenv.core.arrays import Array
-from offenv.core.protocols import Actor
+from offenv.core.protocols import Policy
 from offenv.estimators.beta_dice.estimator import MEMORY
 from offenv.estimators.flow.design import Design, apply, total
-from offenv.estimators.problem import Doubt, Finding
+from offenv.estimators.problem import Doubt, RawEstimate
 from offenv.rollouts.run import Rollouts
 
 _LARGEST_LEAK = 0.15  # of the probability that enters at the start
@@ -33,11 +33,11 @@ def conclude(
     values: Sequence[float],
     design: Design,
     weights: Array | None,
-    actor: Actor,
+    policy: Policy,
     rollouts: Rollouts,
     *,
     converged: bool = True,
-) -> Finding:
+) -> RawEstimate:
     """`values` are those of independent restarts; `design` and `weights`, if any, those of the first."""
     steps, value, restarts = design.steps, float(np.mean(values)), float(np.ptp(values)) / 2
     if weights is None:
@@ -64,9 +64,9 @@ def conclude(
     elif 2 * restarts > _DISAGREEMENT * size:
         failure = f"restarts gave {min(values):.4g} and {max(values):.4g}"
     doubts = [Doubt(f"The method did not converge: {failure}.", fatal=True)] if failure else []
-    doubts += [_UNCALIBRATED, *([MEMORY] if actor.has_memory else [])]
+    doubts += [_UNCALIBRATED, *([MEMORY] if policy.has_memory else [])]
     freedom = float(np.clip(len(np.unique(steps.group)) - 1, 1, _MOST_FREEDOM))
-    return Finding(value, error, freedom, rollouts.occupancy, doubts=tuple(doubts))
+    return RawEstimate(value, error, freedom, rollouts.occupancy, doubts=tuple(doubts))
 
 
 def _unseen_flow(design: Design, omega: Array) -> float:

@@ -14,7 +14,7 @@ Space = Box | Discrete
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class EnvSpec:
     observation_space: Space  # a Box has shape (d,)
     action_space: Space
     observation_names: tuple[str, ...]  # one name for a Discrete
