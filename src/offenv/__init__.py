@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from offenv.api import backtest, compare, evaluate, ground
     from offenv.core.backtest import Backtest
     from offenv.core.comparison import Comparison
+    from offenv.core.diagnostics import Diagnostic
     from offenv.core.errors import InputError, InputWarning
     from offenv.core.protocols import Simulator
     from offenv.core.results import Estimate
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Backtest",
     "Comparison",
+    "Diagnostic",
     "Estimate",
     "GazeboSimulator",
     "GroundedSimulator",
@@ -47,6 +49,7 @@ __all__ = [
 _HOMES = {
     "Backtest": "core.backtest",
     "Comparison": "core.comparison",
+    "Diagnostic": "core.diagnostics",
     "Estimate": "core.results",
     "GazeboSimulator": "simulators.gazebo.simulator",
     "GroundedSimulator": "grounding.simulator",

@@ -1,147 +1,149 @@
 """The public functions: check the input, choose a method, run it."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Unpack
 
+import gymnasium
 import numpy as np
 
+from offenv.checks.mistakes import find_mistakes
 from offenv.core.backtest import Backtest
+from offenv.core.budget import FULL
 from offenv.core.comparison import Comparison
 from offenv.core.cores import serial_algebra
-from offenv.core.errors import InputError
-from offenv.core.options import check_folds, check_seed
+from offenv.core.errors import InputError, warn
+from offenv.core.options import BacktestOptions, GroundOptions, Options, check_options, lists_options
+from offenv.core.protocols import PolicyWithMemory, Simulator
 from offenv.core.results import Estimate
 from offenv.core.seeds import stream
 from offenv.grounding.fit import fit_model
 from offenv.grounding.saved import Saved
 from offenv.grounding.simulator import GroundedSimulator
 from offenv.logs.prepare import prepare
-from offenv.parallel.workers import ThisProcess, workers_of
+from offenv.logs.read import Source
+from offenv.parallel.dask_workers import workers_of
+from offenv.parallel.workers import ThisProcess
+from offenv.policies.adapter import Adapter
 from offenv.rollouts.starts import require_sync
 from offenv.simulators.open import open_simulator
-from offenv.study import Fold, Options, Study
+from offenv.simulators.recorded import RecordedSimulator
+from offenv.study import Fold, Study, naming_likely_cause
 from offenv.trust.backtest import real_returns, score
 from offenv.trust.ranking import rank
 
+if TYPE_CHECKING:
+    from distributed import Client
 
+PolicyLike = Callable[..., Any] | PolicyWithMemory | Adapter | str | PathLike[str]
+SimulatorLike = str | Callable[..., gymnasium.Env | Simulator] | Simulator | gymnasium.vector.VectorEnv
+Grounded = GroundedSimulator | str | PathLike[str] | None
+
+
+@lists_options(Options)
 def evaluate(
-    policy: Any,
-    sim: Any,
-    logs: Any,
+    policy: PolicyLike,
+    sim: SimulatorLike | RecordedSimulator,
+    logs: Source,
     *,
-    gamma: float = 1.0,
-    horizon: float | None = None,
-    method: str = "auto",
-    confidence: float = 0.9,
-    seed: int = 0,
-    starts: str = "reset",
     name: str | None = None,
-    beta: str = "logistic",
-    readout: str = "logged",
-    quick: bool = False,
-    grounded: Any = None,
+    grounded: Grounded = None,
+    **options: Unpack[Options],
 ) -> Estimate:
-    """Estimate E[sum over t < horizon of gamma^t r_t] for a policy on the real system.
+    """Estimate a policy's return on the real system: E[sum over t < horizon of gamma^t r_t].
+
+    This is off-policy evaluation with the help of a simulator. docs/method.md explains the default method.
+    Input that cannot be used raises an `InputError`, which says where, and what to change.
 
     Args:
-        policy: `policy(obs)` or `policy(obs, rng)` on a batch, or an object with `reset` and `act`.
+        policy: `policy(obs)` or `policy(obs, rng)` on a batch, an object with `reset` and `act`, or a model.
         sim: A Gymnasium id, a function that makes an environment, or a batched simulator.
         logs: A path, the result of `read_logs`, or a list of episodes of the real system.
-        gamma: The discount, from 0 to 1.
-        horizon: In steps. None takes the simulator's step limit; with none, or `math.inf`, it is infinite.
-        method: "auto" is "grounded" if the simulator can sync, else "beta-dice". See docs/choosing.md.
-        confidence: Of the interval.
-        seed: One seed gives one result.
-        starts: "reset" for the simulator's own starts, or "logs" for the logs' first observations.
         name: The policy's name in the logs, if they hold episodes of it.
-        beta: How beta is learnt: "logistic", or by the paper's objective with a "tanh" or "squared" output.
-        readout: Whose rewards the paper's variants weigh: the "logged" ones or the "simulator"'s.
-        quick: A first look in a few seconds, for screening. Its verdict is never "supported".
         grounded: What `ground` returned for this simulator and these logs, or its file. It is not refitted.
-
-    Raises:
-        InputError: The input cannot be used. The message says where, and what to change.
     """
     if not (name is None or isinstance(name, str)):
         raise InputError(f"name is {name!r}. Give the policy's name as text.")
-    options = Options(gamma, horizon, method, confidence, seed, starts, beta, readout, quick)
-    study = Study({name: policy}, sim, logs, options, grounded)
+    study = Study({name: policy}, sim, logs, check_options(options), grounded)
     return study.estimate([Fold([name])], ThisProcess())[name][0]
 
 
+@lists_options(Options)
 def compare(
-    policies: Mapping[str, Any],
-    sim: Any,
-    logs: Any,
+    policies: Mapping[str, PolicyLike],
+    sim: SimulatorLike | RecordedSimulator,
+    logs: Source,
     *,
-    gamma: float = 1.0,
-    horizon: float | None = None,
-    method: str = "auto",
-    confidence: float = 0.9,
-    seed: int = 0,
-    starts: str = "reset",
-    beta: str = "logistic",
-    readout: str = "logged",
-    quick: bool = False,
-    grounded: Any = None,
-    client: Any = None,
+    grounded: Grounded = None,
+    client: "Client | None" = None,
+    **options: Unpack[Options],
 ) -> Comparison:
-    """What `evaluate` gives for each policy, by name, and their ranking. The simulator is grounded once.
+    """Estimate each policy's real return, as `evaluate` does, and rank them. The logs are fitted once.
 
-    With a Dask `client`, the policies are spread over its workers, and the result is the same.
+    Args:
+        policies: The policies by name. A name that the logs also have ties a policy to those episodes.
+        client: A Dask client, over whose workers the policies are spread. The result is the same.
     """
-    options = Options(gamma, horizon, method, confidence, seed, starts, beta, readout, quick)
-    workers, study = workers_of(client), Study(_named(policies), sim, logs, options, grounded)
-    estimates, entrants = zip(*study.estimate([Fold(list(policies))], workers).values(), strict=True)
-    ranking = rank(entrants, study.confidence, stream(study.seed, "ranking"))
+    checked = check_options(options)
+    workers, study = workers_of(client), Study(_named(policies), sim, logs, checked, grounded)
+    estimates, errors = zip(*study.estimate([Fold(list(policies))], workers).values(), strict=True)
+    ranking = rank(errors, checked["confidence"], stream(checked["seed"], "ranking"))
     return Comparison(dict(zip(policies, estimates, strict=True)), ranking)
 
 
+@lists_options(BacktestOptions)
 def backtest(
-    policies: Mapping[str, Any],
-    sim: Any,
-    logs: Any,
+    policies: Mapping[str, PolicyLike],
+    sim: SimulatorLike | RecordedSimulator,
+    logs: Source,
     *,
-    folds: int = 5,
-    gamma: float = 1.0,
-    horizon: float | None = None,
-    method: str = "auto",
-    confidence: float = 0.9,
-    seed: int = 0,
-    starts: str = "reset",
-    beta: str = "logistic",
-    readout: str = "logged",
-    quick: bool = False,
-    client: Any = None,
+    client: "Client | None" = None,
+    **options: Unpack[BacktestOptions],
 ) -> Backtest:
     """Predict each logged policy from the others' episodes, and score that against its own.
 
-    The policies are named as in the logs, and are dealt in turn into at most `folds` groups. Each group is
-    held out whole and costs one grounding. The other options are `compare`'s.
+    Args:
+        policies: Named as in the logs. They are dealt in turn into at most `folds` groups. Each group is
+            held out whole, and costs one grounding.
+        client: A Dask client, as for `compare`.
     """
-    options = Options(gamma, horizon, method, confidence, seed, starts, beta, readout, quick)
-    names = list(_named(policies))
-    folds = min(check_folds(folds), len(names))
-    workers, study = workers_of(client), Study(policies, sim, logs, options)
-    returns, groups = real_returns(study.logs, study.objective, names), []
-    for held_out in (names[fold::folds] for fold in range(folds)):
-        groups.append(
+    checked, names = check_options(options, BacktestOptions), list(_named(policies))
+    workers, study = workers_of(client), Study(policies, sim, logs, checked)
+    returns, folds = real_returns(study.logs, study.objective, names), []
+    for fold in range(count := min(checked["folds"], len(names))):
+        held_out = names[fold::count]
+        folds.append(
             Fold(held_out, np.flatnonzero([name not in held_out for name in study.logs.controllers]))
         )
-    found = study.estimate(groups, workers)
-    return score({name: found[name][0] for name in names}, returns, study.confidence)
+    found = study.estimate(folds, workers)
+    return score({name: found[name][0] for name in names}, returns, checked["confidence"])
 
 
-def ground(sim: Any, logs: Any, *, seed: int = 0) -> GroundedSimulator:
-    """The simulator, corrected by the logs: to run, to train on, or to save and reuse."""
-    seed, sim = check_seed(seed), open_simulator(sim)
-    require_sync(sim, "Grounding")
-    transitions = prepare(logs, sim)
+@lists_options(GroundOptions)
+def ground(sim: SimulatorLike, logs: Source, **options: Unpack[GroundOptions]) -> GroundedSimulator:
+    """Correct a simulator by the logs: to run, to train on, or to save and reuse.
+
+    The logs are checked as `evaluate` checks them. A likely mistake in the set-up, such as other units, is
+    raised as an `InputWarning` and kept in the result's `diagnostics`.
+
+    Args:
+        sim: A simulator that can be synced to an observation.
+        logs: A path, the result of `read_logs`, or a list of episodes of the real system.
+    """
+    seed, base = check_options(options, GroundOptions)["seed"], open_simulator(sim)
+    require_sync(base, "Grounding")
+    transitions = prepare(logs, base)
     with serial_algebra():
-        return GroundedSimulator(sim, Saved.of(sim, fit_model(sim, transitions, seed), transitions))
+        mistakes = find_mistakes(base, transitions, seed, FULL)
+        for each in mistakes:
+            if each.severity != "note":
+                warn(f"{each.message} Until then, do not rely on this grounded simulator.")
+        with naming_likely_cause(mistakes):
+            grounding = fit_model(base, transitions, seed, FULL)
+        return GroundedSimulator(base, Saved.of(base, grounding, transitions, mistakes))
 
 
-def _named(policies: Any) -> Mapping[str, Any]:
+def _named(policies: Mapping[str, PolicyLike]) -> Mapping[str, PolicyLike]:
     if not (isinstance(policies, Mapping) and policies and all(isinstance(name, str) for name in policies)):
         raise InputError(
             'policies must map one or more names to policies, as in {"a": policy_a, "b": policy_b}.'

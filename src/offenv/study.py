@@ -1,23 +1,26 @@
 """One checked request: a simulator, logs, policies and options, and the estimates that follow from them."""
 
 import warnings
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from offenv.checks.mistakes import find_mistakes
 from offenv.core.arrays import Array
+from offenv.core.budget import Budget
 from offenv.core.cores import serial_algebra, usable_cores
+from offenv.core.diagnostics import Diagnostic
 from offenv.core.episodes import Logs
 from offenv.core.errors import InputError
-from offenv.core.options import check_options, check_seed, objective_for
+from offenv.core.objective import objective_for
 from offenv.core.protocols import BatchedSimulator, Policy
 from offenv.core.results import Estimate
 from offenv.core.seeds import stream
 from offenv.estimators.names import check_method, resolve
-from offenv.estimators.problem import Doubt, Estimator, Memo, Problem
+from offenv.estimators.problem import Estimator, Problem
 from offenv.grounding.simulator import grounding_in
 from offenv.logs.prepare import prepare
 from offenv.logs.read import read_logs
@@ -25,30 +28,16 @@ from offenv.parallel.workers import Workers, in_order
 from offenv.policies.open import open_policy, recognised
 from offenv.policies.scale_check import warn_if_unscaled
 from offenv.rollouts.recorded import as_rollouts, warn_if_anothers
-from offenv.rollouts.run import Rollouts, dry_run, hurried, roll_out
+from offenv.rollouts.run import Rollouts, dry_run, roll_out
 from offenv.rollouts.starts import require_sync
 from offenv.simulators.open import open_simulator
 from offenv.simulators.recorded import AbsentSimulator, RecordedSimulator
 from offenv.simulators.trace import trace
 from offenv.trust.evidence import gather_evidence
-from offenv.trust.judge import Case, judge
-from offenv.trust.mistakes.search import find_mistakes
 from offenv.trust.ranking import ErrorComponents
+from offenv.trust.verdict import Evaluation, finalize
 
 Name = str | None
-
-
-@dataclass(frozen=True)
-class Options:
-    gamma: float
-    horizon: float | None
-    method: str
-    confidence: float
-    seed: int
-    starts: str
-    beta: str
-    readout: str
-    quick: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,23 +49,30 @@ class Fold:
 
 
 @dataclass(eq=False)
-class _Groundwork:
-    """What no policy affects. It is done on one worker and sent to the others."""
+class _Fit:
+    """The work on one fold's logs that no policy affects. It is done on one worker and sent to the others."""
 
     episodes: Array | None
-    mistakes: list[Doubt | str]
-    kept: dict[Hashable, Any]
+    mistakes: list[Diagnostic]
+    fits: dict[str, Any]
 
 
 class Study:
+    """One checked request. `evaluate`, `compare` and `backtest` all run through it."""
+
     def __init__(
-        self, policies: Mapping[Any, Any], sim: Any, logs: Any, options: Options, grounded: Any = None
+        self,
+        policies: Mapping[Any, Any],
+        sim: Any,
+        logs: Any,
+        options: Mapping[str, Any],
+        grounded: Any = None,
     ) -> None:
-        """Everything that can be wrong with the input is found here, before any long fit."""
-        check_options(options.gamma, options.horizon, options.confidence, options.starts, options.quick)
-        check_method(options.method, options.gamma, options.beta, options.readout)
+        """Open and check the input, so that a fault is found before any long fit."""
+        check_method(options)
         usable_cores()
-        self._options, self.seed = options, check_seed(options.seed)
+        self._options, self.seed = options, options["seed"]
+        self._budget = Budget.of(options["quick"], options["max_rollouts"])
         elsewhere = {}
         if isinstance(sim, RecordedSimulator):
             elsewhere, logs = (
@@ -86,31 +82,29 @@ class Study:
             sim = AbsentSimulator(sim, list(elsewhere.values()), logs)
         self._sim, self._policies = sim, {name: recognised(policy) for name, policy in policies.items()}
         self._simulator = self._open_simulator()
-        self.confidence = float(options.confidence)
-        self.objective = objective_for(options.gamma, options.horizon, self._simulator.step_limit)
-        self._actors = self._open_actors()
+        self.objective = objective_for(options["gamma"], options["horizon"], self._simulator.step_limit)
+        self._opened = self._open_policies()
         self.logs = prepare(logs, self._simulator)
-        if options.starts == "logs":
+        if options["starts"] == "logs":
             require_sync(self._simulator, "Starting from the logs")
         self._recorded = {name: self._read_rollouts(name, episodes) for name, episodes in elsewhere.items()}
-        for name, policy in self._actors.items():
+        for name, policy in self._opened.items():
             if not elsewhere:
                 dry_run(policy, self._simulator, stream(self.seed, "rehearsal"))
             warn_if_unscaled(policy, self._simulator.spec, self.logs, _called(name))
-        self._given: dict[Hashable, Any] = {}
+        self._given: dict[str, Any] = {}
         if grounded is not None:
-            if options.method not in ("auto", "grounded"):
-                raise InputError(f"The method {options.method!r} uses no grounded simulator. Leave one out.")
+            if options["method"] not in ("auto", "grounded"):
+                raise InputError(
+                    f"The method {options['method']!r} uses no grounded simulator. Leave one out."
+                )
             self._given["grounding"] = grounding_in(grounded, self._simulator, self.logs)
-        self._latest: tuple[_Groundwork, Problem, Estimator] | None = None
+        self._latest: tuple[_Fit, Problem, Estimator] | None = None
 
     def _open_simulator(self) -> BatchedSimulator:
-        if isinstance(self._sim, AbsentSimulator):
-            return self._sim
-        sim = open_simulator(self._sim)
-        return hurried(sim) if self._options.quick else sim
+        return self._sim if isinstance(self._sim, AbsentSimulator) else open_simulator(self._sim)
 
-    def _open_actors(self) -> dict[Name, Policy]:
+    def _open_policies(self) -> dict[Name, Policy]:
         spec = self._simulator.spec
         return {name: open_policy(policy, spec, _called(name)) for name, policy in self._policies.items()}
 
@@ -120,67 +114,60 @@ class Study:
             steps = prepare(episodes, self._simulator)
         except InputError as error:
             raise InputError(f"{what}: {error}") from None
-        warn_if_anothers(self._actors[name], steps, what)
+        warn_if_anothers(self._opened[name], steps, what)
         return as_rollouts(steps, self.objective, stream(self.seed, "rollouts"), what)
 
     def estimate(
         self, folds: Sequence[Fold], workers: Workers
     ) -> dict[Name, tuple[Estimate, ErrorComponents]]:
+        """Fit each fold's logs once, and then estimate each of its policies."""
         study = workers.share(self)
-        laid = in_order(
-            workers, [(Study._lay, study, fold.episodes) for fold in folds], "Learning from the logs"
+        fits = in_order(
+            workers, [(Study._fit, study, fold.episodes) for fold in folds], "Learning from the logs"
         )
         calls = [
-            (Study._estimate, study, groundwork, name)
-            for fold, groundwork in zip(folds, map(workers.share, laid), strict=True)
+            (Study._estimate, study, fit, name)
+            for fold, fit in zip(folds, map(workers.share, fits), strict=True)
             for name in fold.names
         ]
         return dict(zip((call[-1] for call in calls), in_order(workers, calls, "Policies"), strict=True))
 
-    def _lay(self, episodes: Array | None) -> _Groundwork:
+    def _fit(self, episodes: Array | None) -> _Fit:
         with serial_algebra():
-            groundwork = _Groundwork(episodes, [], dict(self._given))
-            groundwork.mistakes = find_mistakes(self._simulator, self._problem(groundwork).logs, self.seed)
-            with _blaming(groundwork.mistakes):
-                self._prepared(groundwork)
-            return groundwork
+            fit = _Fit(episodes, [], dict(self._given))
+            fit.mistakes = find_mistakes(self._simulator, self._problem(fit).logs, self.seed, self._budget)
+            with naming_likely_cause(fit.mistakes):
+                self._prepared(fit)
+            return fit
 
-    def _estimate(self, groundwork: _Groundwork, name: Name) -> tuple[Estimate, ErrorComponents]:
-        with serial_algebra(), _blaming(groundwork.mistakes):
-            (problem, estimator), policy = self._prepared(groundwork), self._actors[name]
+    def _estimate(self, fit: _Fit, name: Name) -> tuple[Estimate, ErrorComponents]:
+        with serial_algebra(), naming_likely_cause(fit.mistakes):
+            (problem, estimator), policy = self._prepared(fit), self._opened[name]
             simulated = self._recorded.get(name) or roll_out(
                 policy,
                 self._simulator,
                 problem.objective,
                 stream(self.seed, "rollouts"),
+                self._budget,
                 label="Running the simulator",
             )
-            method, raw = resolve(self._options.method, self._simulator)[0], estimator(policy, simulated)
-            case = Case(problem, policy, name, method, simulated, raw, groundwork.mistakes)
-            estimate = replace(judge(case, self.confidence), evidence=gather_evidence(case))
-            return estimate, ErrorComponents.of(estimate, raw)
+            method, raw = resolve(self._options["method"], self._simulator)[0], estimator(policy, simulated)
+            evaluation = Evaluation(problem, policy, name, method, simulated, raw, fit.mistakes)
+            estimate = finalize(evaluation, self._options["confidence"])
+            return replace(estimate, evidence=gather_evidence(evaluation)), ErrorComponents.of(estimate, raw)
 
-    def _problem(self, groundwork: _Groundwork) -> Problem:
+    def _problem(self, fit: _Fit) -> Problem:
         logs, options = self.logs, self._options
-        if groundwork.episodes is not None:
-            logs = logs.beginnings(groundwork.episodes, len(logs))
-        starts = logs.observation[logs.first_rows] if options.starts == "logs" else None
-        objective, kept = replace(self.objective, starts=starts), Memo(groundwork.kept)
-        return Problem(
-            self._simulator,
-            logs,
-            objective,
-            self.seed,
-            options.beta,
-            options.readout,
-            kept,
-            quick=options.quick,
-        )
+        if fit.episodes is not None:
+            logs = logs.beginnings(fit.episodes, len(logs))
+        starts = logs.observation[logs.first_rows] if options["starts"] == "logs" else None
+        objective, beta, readout = replace(self.objective, starts=starts), options["beta"], options["readout"]
+        return Problem(self._simulator, logs, objective, self.seed, beta, readout, self._budget, fit.fits)
 
-    def _prepared(self, groundwork: _Groundwork) -> tuple[Problem, Estimator]:
-        if self._latest is None or self._latest[0] is not groundwork:
-            problem = self._problem(groundwork)
-            self._latest = groundwork, problem, resolve(self._options.method, self._simulator)[1](problem)
+    def _prepared(self, fit: _Fit) -> tuple[Problem, Estimator]:
+        if self._latest is None or self._latest[0] is not fit:
+            problem = self._problem(fit)
+            self._latest = fit, problem, resolve(self._options["method"], self._simulator)[1](problem)
         return self._latest[1:]
 
     def __getstate__(self) -> dict[str, Any]:
@@ -188,13 +175,13 @@ class Study:
         with warnings.catch_warnings(action="ignore"):
             once, again = self._traces(self._simulator), self._traces(self._open_simulator())
         repeatable = {name: each for name, each in once.items() if np.array_equal(each, again[name])}
-        return vars(self) | {"_simulator": None, "_actors": None, "_latest": None, "traces": repeatable}
+        return vars(self) | {"_simulator": None, "_opened": None, "_latest": None, "traces": repeatable}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         with warnings.catch_warnings(action="ignore"):  # the sender has shown them
             self._simulator = self._open_simulator()
-            self._actors = self._open_actors()
+            self._opened = self._open_policies()
         found = self._traces(self._simulator)
         for name, expected in state["traces"].items():
             if found[name].shape != expected.shape or not np.allclose(found[name], expected, 1e-3, 1e-4):
@@ -205,19 +192,20 @@ class Study:
                 )
 
     def _traces(self, sim: BatchedSimulator) -> dict[Name, Array]:
-        return {} if self._recorded else {name: trace(sim, a) for name, a in self._actors.items()}
+        return {} if self._recorded else {name: trace(sim, a) for name, a in self._opened.items()}
 
 
 @contextmanager
-def _blaming(mistakes: list[Doubt | str]) -> Iterator[None]:
+def naming_likely_cause(mistakes: list[Diagnostic]) -> Iterator[None]:
+    """Add the first mistake that was found in the set-up to the message of any `InputError`."""
     try:
         yield
     except InputError as error:
-        causes = [each.reason for each in mistakes if isinstance(each, Doubt)]
+        causes = [each.message for each in mistakes if each.severity != "note"]
         if not causes:
             raise
         raise InputError(f"{error} This may be why: {causes[0]}") from error
 
 
 def _called(name: Name) -> str:
-    return "the policy" + f" {name!r}" * (name is not None)
+    return "the policy" if name is None else f"the policy {name!r}"

@@ -24,7 +24,7 @@ def find(task, logs, seed=0, starts=None):
     sim = open_simulator(task.simulator)
     objective = Objective(task.gamma, None if math.isinf(task.horizon) else task.horizon, starts)
     policy = open_policy(task.policy, sim.spec)
-    rollouts = roll_out(policy, sim, objective, np.random.default_rng(seed), budget=3e5)
+    rollouts = roll_out(policy, sim, objective, np.random.default_rng(seed), allowance=3e5)
     return prepare(Problem(sim, prepare_logs(logs, sim), objective, seed))(policy, rollouts), rollouts.value
 
 
@@ -34,7 +34,7 @@ def relative_error(task, episodes, seeds):
 
 
 def is_fatal(raw):
-    return any(doubt.fatal for doubt in raw.doubts)
+    return any(each.severity == "fatal" for each in raw.diagnostics)
 
 
 @pytest.mark.parametrize("name", [name for name in EXACT_TASKS if name.startswith("tabular")])
@@ -246,7 +246,7 @@ def test_scraps_of_logs_give_a_finite_answer_and_a_doubt(name, episodes, length)
     raw, _ = find(task, task.logs(episodes, 0))
     assert np.isfinite([raw.value, raw.degrees_of_freedom]).all()
     assert 0.02 * abs(task.exact_value) < raw.standard_error < np.inf
-    assert raw.doubts
+    assert any(each.severity != "note" for each in raw.diagnostics)
 
 
 @pytest.mark.parametrize(("gamma", "horizon"), [(1.0, 1), (0.0, 5), (0.5, 1000)])

@@ -21,7 +21,7 @@ def learn(simulator, logs):
         open_policy(TASK.policy, sim.spec),
         Problem(sim, prepare(logs, sim), objective, 0),
     )
-    usual = roll_out(policy, sim, objective, rng, budget=3e4).occupancy
+    usual = roll_out(policy, sim, objective, rng, allowance=3e4).occupancy
     return learn_critic(problem, policy, usual, np.ones(30), rng), problem.logs
 
 

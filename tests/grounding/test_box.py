@@ -9,10 +9,8 @@ from offenv.bench.gaps import swing_task
 from offenv.bench.machines import Feedback, Slider, Swing
 from offenv.bench.paper.plan import EXPERIMENTS
 from offenv.bench.task import Task
-from offenv.core.seeds import stream
 from offenv.core.spec import clip_to
-from offenv.grounding.box.actuator import Actuator, Drive
-from offenv.grounding.box.survey import survey
+from offenv.grounding.box.actuator import Actuator, ActuatorState
 from offenv.logs.prepare import prepare
 from offenv.simulators.open import open_simulator
 
@@ -32,9 +30,11 @@ def step_from(simulator, obs, action, n=4000):
 @pytest.mark.parametrize("seed", range(6))
 def test_an_actuator_applies_the_same_actions_along_logs_and_in_rollouts(seed):
     rng, space = np.random.default_rng(seed), Slider.action_space
-    actuator = Actuator(rng.uniform(0, 3), rng.uniform(0, 0.9), rng.uniform(0.5, 2), primed=seed % 2 == 0)
+    actuator = Actuator(
+        rng.uniform(0, 3), rng.uniform(0, 0.9), rng.uniform(0.5, 2), holds_first_command=seed % 2 == 0
+    )
     logs = prepare(logs_of(Slider(), 2, 10), open_simulator(Slider()))
-    drive = Drive(actuator, space)
+    drive = ActuatorState(actuator, space)
     stepwise = [drive.apply(logs.action[logs.time == time]) for time in range(10)]
     assert np.stack(stepwise, 1).reshape(-1, 1) == pytest.approx(actuator.applied_along(logs, space))
 
@@ -212,6 +212,6 @@ def test_exogenous_columns_are_never_corrected():
 def test_shorter_links_are_not_taken_for_weaker_motors():
     """They weaken the joints' faint coupling by a quarter, which a gain of 0.75 would mimic."""
     task = EXPERIMENTS["reacher"].tasks(0.075, 0.5)["0.0"]
-    sim = open_simulator(task.simulator)
-    found = survey(sim, prepare(task.logs(10, 2), sim), stream(2, "grounding"))
-    assert found.wiring.actuator == Actuator()
+    found = offenv.evaluate(task.policy, task.simulator, task.logs(10, 2), horizon=5, seed=2, quick=True)
+    corrected = next(each.message for each in found.diagnostics if each.code == "corrected")
+    assert "dynamics" in corrected and "gain" not in corrected

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from offenv.grounding.box.noise import Blocks, Noise
-from offenv.grounding.box.residual_fit import Rows
+from offenv.grounding.box.bootstrap import BlockSampler, ResidualBootstrap
+from offenv.grounding.box.regression_fit import Rows
 from offenv.learning.folds import Split
 
 
@@ -13,11 +13,11 @@ def test_calm_and_rough_motion_each_get_noise_of_their_own_rhythm():
     errors = np.where(rough, 4 * lfilter([0.44], [1, -0.9], white), white)[:, None]
     circumstances = (rough + 0.1 * rng.standard_normal(len(run)))[:, None]
     rows = Rows(np.arange(len(run)) % 500, circumstances, Split.of(run, 0 * run, rng))
-    noise = Noise.fit(errors, np.ones(1), circumstances, 0 * run, rows, 1.0)
+    noise = ResidualBootstrap.fit(errors, circumstances, 0 * run, rows, 1.0)
 
-    blocks, zeros = Blocks(noise), np.zeros(200, int)
+    blocks, zeros = BlockSampler(noise), np.zeros(200, int)
     for kind, expected in ((rough, 0.9), (~rough, 0.0)):
-        roughness, drawn = np.full(200, np.median(noise.roughness[kind])), [zeros - 1]
+        roughness, drawn = np.full(200, np.median(noise.volatility[kind])), [zeros - 1]
         for _ in range(100):
             drawn.append(blocks.advance(drawn[-1], zeros, zeros, roughness, rng))
         samples = noise.samples[np.array(drawn[1:]), 0]

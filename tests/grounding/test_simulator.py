@@ -47,7 +47,7 @@ def test_saving_and_loading_changes_nothing(grounded_task, tmp_path):
     assert mean_return(loaded, task, 50) == mean_return(grounded, task, 50)
     assert loaded.corrections == grounded.corrections
     with np.load(tmp_path / "better", allow_pickle=False) as archive:
-        assert json.loads(str(archive["manifest"]))["format_version"] == 2
+        assert json.loads(str(archive["manifest"]))["format_version"] == 3
         assert all(archive[name].dtype != object for name in archive)
 
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from offenv.learning.folds import MEMBERS, Split
-from offenv.learning.sparse import fit_sparse, unit_grams
-from offenv.learning.spread import Spread
+from offenv.learning.noise_scale import NoiseScale
+from offenv.learning.sparse import fit_sparse, group_grams
 from offenv.learning.support import Support
 from offenv.learning.whitening import autocorrelation, whiten, whitening_taps
 
@@ -13,7 +13,7 @@ RUN = np.arange(ROWS) // 100
 
 def fit(features, target, source=None, seed=0):
     split = Split.of(RUN, np.zeros(ROWS, int) if source is None else source, np.random.default_rng(seed))
-    return fit_sparse(unit_grams(features, target, split), ROWS, np.zeros(features.shape[1]), split)
+    return fit_sparse(group_grams(features, target, split), ROWS, np.zeros(features.shape[1]), split)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -35,7 +35,7 @@ def test_a_response_spread_over_every_feature_gets_a_dense_fit_and_a_sparse_one_
     split = Split.of(RUN, 0 * RUN, rng)
 
     def found(weights):
-        grams = unit_grams(features, features @ weights + 0.3 * rng.normal(size=ROWS), split)
+        grams = group_grams(features, features @ weights + 0.3 * rng.normal(size=ROWS), split)
         return fit_sparse(grams, ROWS, np.zeros(80), split, may_be_dense=True).overall
 
     assert found(weights) == pytest.approx(weights, abs=0.1)
@@ -69,12 +69,12 @@ def test_a_term_that_holds_for_one_source_only_is_refused():
 def test_splits_keep_sources_and_runs_whole(runs, sources):
     run = np.arange(ROWS) * runs // ROWS
     split = Split.of(run, run % sources, np.random.default_rng(runs))
-    fold = split.far_fold[split.unit]
+    fold = split.controller_fold[split.group]
     assert len(np.unique(fold)) >= 2
     if runs > 1:
         whole = run % sources if sources > 1 else run
         assert all(len(np.unique(fold[whole == each])) == 1 for each in np.unique(whole))
-    assert split.halves.mean(axis=0) == pytest.approx(1)
+    assert split.member_weights.mean(axis=0) == pytest.approx(1)
     assert len(np.unique(split.member_fold)) == MEMBERS
 
 
@@ -94,7 +94,7 @@ def test_spread_follows_noise_that_grows_with_a_feature():
     rng = np.random.default_rng(0)
     features = rng.normal(size=(ROWS, 3))
     errors = np.column_stack([np.exp(0.5 * features[:, 1]), np.ones(ROWS)]) * rng.normal(size=(ROWS, 2))
-    spread = Spread.fit(features, errors, Split.of(RUN, 0 * RUN, rng))
+    spread = NoiseScale.fit(features, errors, Split.of(RUN, 0 * RUN, rng))
     low, high = spread(np.array([[0.0, -1, 0], [0, 1, 0]]))
     assert high / low == pytest.approx([np.e, 1], rel=0.15)
 
@@ -104,7 +104,7 @@ def test_support_is_one_on_the_data_and_nothing_far_away():
     angle = rng.uniform(0, 2 * np.pi, ROWS)
     ring = np.column_stack([np.cos(angle), np.sin(angle)])
     support = Support.of(ring, rng)
-    assert support.broadly(ring).min() == support.closely(ring).min() == 1
+    assert support.mahalanobis_weight(ring).min() == support.nearest_neighbour_weight(ring).min() == 1
     centre, far = np.zeros((1, 2)), np.full((1, 2), 30.0)
-    assert support.broadly(centre) == 1 and support.closely(centre) < 0.1
-    assert support.broadly(far) < 1e-9
+    assert support.mahalanobis_weight(centre) == 1 and support.nearest_neighbour_weight(centre) < 0.1
+    assert support.mahalanobis_weight(far) < 1e-9

@@ -23,7 +23,8 @@ from offenv.bench.task import Task
 from offenv.core.errors import warn
 from offenv.parallel import dask_workers
 from offenv.parallel.cluster import connected, local_cluster
-from offenv.parallel.workers import in_order, workers_of
+from offenv.parallel.dask_workers import workers_of
+from offenv.parallel.workers import in_order
 
 POLICIES = {f"gain {gain}": Feedback((gain, 2.0), 0.5) for gain in (1.5, 2.5, 3.5, 4.5)}
 TASK = Task(Slider(), Slider(mass=1.5, friction=0.8), None, POLICIES, horizon=20)

@@ -37,9 +37,9 @@ def test_value_and_occupancy_agree_with_the_exact_answer(name):
     assert occupancy.return_to_go[first] == pytest.approx(rollouts.returns[occupancy.episode[first]])
 
 
-def test_evening_out_the_starts_cuts_the_error_without_bias():
+def test_the_control_variate_cuts_the_error_without_bias():
     task = EXACT_TASKS["linear-deterministic"]()
-    runs = [run(task, task.real, seed, budget=3e4) for seed in range(30)]
+    runs = [run(task, task.real, seed, allowance=3e4) for seed in range(30)]
     errors = np.array([each.value - task.exact_value for each in runs])
     plain = np.array([each.returns.mean() - task.exact_value for each in runs])
     assert np.sqrt(np.mean(errors**2)) < 0.6 * np.sqrt(np.mean(plain**2))

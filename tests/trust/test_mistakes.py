@@ -9,11 +9,11 @@ from offenv.bench.gaps import GAP_TASKS, NO_GAP_TASKS, slider_task
 from offenv.bench.machines import Feedback, Slider
 from offenv.bench.paper.plan import EXPERIMENTS
 from offenv.bench.task import Task
+from offenv.checks.mistakes import find_mistakes
+from offenv.core.budget import FULL
 from offenv.core.episodes import Logs
-from offenv.estimators.problem import Doubt
 from offenv.logs.prepare import prepare
 from offenv.simulators.open import open_simulator
-from offenv.trust.mistakes.search import find_mistakes
 
 DEGREES = 180 / np.pi
 # Every stand-in has a real gap as well, which must not hide the mistake.
@@ -47,7 +47,7 @@ def previous_action(actions):
 
 def mistakes(task, logs, seed=0):
     sim = open_simulator(task.simulator)
-    return find_mistakes(sim, prepare(logs, sim), seed)
+    return find_mistakes(sim, prepare(logs, sim), seed, FULL)
 
 
 @pytest.mark.parametrize(
@@ -73,19 +73,19 @@ def mistakes(task, logs, seed=0):
 )
 def test_a_mistake_is_named(task, change, words):
     found = mistakes(task, [*map(change, task.logs(12, 0))])
-    assert isinstance(found[0], Doubt) and found[0].fatal
-    assert [word for word in words if word not in found[0].reason] == [], found
+    assert found[0].severity == "fatal" and found[0].columns
+    assert [word for word in words if word not in found[0].message] == [], found
 
 
 def test_two_mistakes_are_both_named():
     logs = map(seeing(lambda obs: obs * [1000, 1, DEGREES, 1]), POLE.logs(12, 0))
-    reasons = " ".join(doubt.reason for doubt in mistakes(POLE, [*logs]))
+    reasons = " ".join(each.message for each in mistakes(POLE, [*logs]))
     assert "column x looks rescaled" in reasons and "column theta looks to be in degrees" in reasons
 
 
 def test_the_other_shift_is_named_but_may_be_a_real_delay():
     (note,) = mistakes(SLIDER, replace(SLIDER, real=Slider(delay=1)).logs(12, 0))
-    assert "real delay" in note and "shifted by a step" in note
+    assert (note.code, note.severity) == ("delayed-actions", "note") and "real delay" in note.message
 
 
 ORDINARY = (
@@ -102,13 +102,25 @@ ORDINARY = (
 def test_a_real_gap_is_not_called_a_mistake(name):
     for seed in range(1 if name in EXPERIMENTS else 3):
         found = mistakes(ORDINARY[name], ORDINARY[name].logs(6, seed), seed)
-        assert not [each for each in found if isinstance(each, Doubt)]
+        assert not [each for each in found if each.severity != "note"]
 
 
 def test_the_verdict_leads_with_the_mistake_in_the_logs_own_names():
     logs = Logs(map(seeing(lambda obs: obs * [1000, 1]), SLIDER.logs(8, 0)), ["x_mm", "speed"])
     found = offenv.evaluate(Feedback((4, 2)), Slider(), logs, horizon=20, method="beta-dice")
     assert found.verdict == "unsupported" and found.reasons[0].startswith("The column x_mm looks rescaled")
+    assert (found.diagnostics[0].code, found.diagnostics[0].columns) == ("other-units", ("x_mm",))
+    assert found.reasons == tuple(each.message for each in found.diagnostics)
+
+
+def test_grounding_checks_the_logs_too(tmp_path):
+    logs = Logs(
+        map(seeing(lambda obs: obs * [1000, 1]), replace(SLIDER, horizon=12).logs(8, 0)), ["x_mm", "speed"]
+    )
+    with pytest.warns(offenv.InputWarning, match="x_mm looks rescaled.*do not rely"):
+        offenv.ground(Slider(), logs).save(tmp_path / "better.npz")
+    first = offenv.GroundedSimulator.load(tmp_path / "better.npz", Slider()).diagnostics[0]
+    assert (first.code, first.severity, first.columns) == ("other-units", "fatal", ("x_mm",))
 
 
 def test_a_simulator_that_fails_on_misread_logs_says_why():

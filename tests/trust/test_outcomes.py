@@ -38,10 +38,11 @@ def ensemble(chances, terminates=True):
 
 def test_members_that_split_between_success_and_failure_are_reported():
     assert (
-        "in 2 of 5 corrected simulators most episodes" in split_ensemble(ensemble([0, 1, 0, 0.9, 0.1])).reason
+        "in 2 of 5 corrected simulators most episodes"
+        in next(split_ensemble(ensemble([0, 1, 0, 0.9, 0.1]))).message
     )
-    assert "returns from 0 to 10" in split_ensemble(ensemble([0, 1, 0, 1, 0], terminates=False)).reason
+    assert "returns from 0 to 10" in next(split_ensemble(ensemble([0, 1, 0, 1, 0], terminates=False))).message
 
 
 def test_members_that_agree_on_an_even_chance_are_not_split():
-    assert split_ensemble(ensemble([0.5] * 5)) is None
+    assert not list(split_ensemble(ensemble([0.5] * 5)))

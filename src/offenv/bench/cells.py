@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
+from offenv.core.options import check_options
 from offenv.core.results import Estimate
-from offenv.estimators.names import BETAS, READOUTS, check_method
+from offenv.estimators.names import check_method
 
 FORMAT_VERSION = 1
 # The tests, and the work on the defaults, use seeds below this one.
@@ -54,7 +55,7 @@ class Measured:
 def options_of(method: str, gamma: float) -> dict[str, Any]:
     """`evaluate`'s options for a name such as "beta-gradientdice+tanh+simulator"."""
     name, *extras = method.split("+")
-    options = {"beta": BETAS[0], "readout": READOUTS[0]}
-    options |= {"readout" if extra in READOUTS else "beta": extra for extra in extras if extra != "quick"}
-    check_method(name, gamma, **options)
-    return {"method": name, "quick": "quick" in extras, **options}
+    options = {"readout" if e in ("logged", "simulator") else "beta": e for e in extras if e != "quick"}
+    options = {"method": name, "quick": "quick" in extras, **options}
+    check_method(check_options({"gamma": gamma, **options}))
+    return options

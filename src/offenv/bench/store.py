@@ -10,8 +10,8 @@ from offenv.bench.cells import FORMAT_VERSION, Cell, Measured
 from offenv.core.cores import serial_algebra
 from offenv.core.errors import InputError
 from offenv.core.results import Estimate
+from offenv.parallel.dask_workers import workers_of
 from offenv.parallel.fingerprint import fingerprint
-from offenv.parallel.workers import workers_of
 from offenv.storage.atomic import replacing
 
 T = TypeVar("T")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_type_hints
 
 import typer
 
@@ -43,17 +43,23 @@ class LogOptions:
     from_study: dict[str, Any] = field(default_factory=dict)  # what it holds that no flag overrides
 
     def for_read_logs(self) -> dict[str, Any]:
-        roles = ("observation", "action", "next_observation")
-        options = {
-            key: getattr(self, key) if key in self.from_study else split(getattr(self, key)) for key in roles
-        }
-        single = ("reward", "success", "episode", "terminated", "truncated", "time")
-        options |= {key: getattr(self, key) for key in (*single, "ended_early", "episode_length", "period")}
-        options["policy"] = self.policy_column
+        options = {}
+        for key in READING:
+            value = getattr(self, key)
+            options[key] = split(value) if isinstance(value, list) and key not in self.from_study else value
+        options["policy"] = options.pop("policy_column")
         if isinstance(self.reward, str) and ".py:" in self.reward:
             options["reward"] = load_object(self.reward)
         # An empty name sets a default column aside, as [] does in Python.
         return {key: [] if value == "" else value for key, value in options.items() if value is not None}
+
+
+# The flags that are options of `read_logs`, and their types. They are the study file's [logs] keys too.
+READING = {
+    key: hint
+    for key, hint in get_type_hints(LogOptions).items()
+    if key not in ("study", "as_json", "from_study")
+}
 
 
 def split(values: list[str] | None) -> list[str] | None:

@@ -1,6 +1,7 @@
 """The commands. Each imports what it needs when it runs, so that `--help` is quick."""
 
 from collections.abc import Iterable
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,9 +13,10 @@ from offenv.cli.log_options import Json, LogOptions, split
 from offenv.cli.request import Grounded, Inputs, Report, Request, Scheduler, Seed, WorkerCount
 from offenv.cli.shared import takes
 from offenv.cli.terminal import BAD_INPUT, UNSUPPORTED, show, working
+from offenv.core.diagnostics import verdict_of
 from offenv.core.errors import InputError
-from offenv.core.results import FORMAT_VERSION, Estimate
-from offenv.core.text import describe
+from offenv.core.options import BacktestOptions, GroundOptions, Options
+from offenv.core.results import FORMAT_VERSION, Estimate, describe
 from offenv.core.words import listed
 from offenv.parallel.cluster import connected
 from offenv.storage.atomic import check_destination
@@ -41,7 +43,7 @@ def demo(seed: Seed = 0, report: Report = None, as_json: Json = False) -> None:
 
 
 @app.command()
-@takes(Request)
+@takes(Request, Options)
 def evaluate(
     request: Request,
     name: Annotated[
@@ -63,7 +65,7 @@ def evaluate(
 
 
 @app.command()
-@takes(Request)
+@takes(Request, Options)
 def compare(
     request: Request,
     grounded: Grounded = None,
@@ -80,10 +82,9 @@ def compare(
 
 
 @app.command()
-@takes(Request)
+@takes(Request, BacktestOptions)
 def backtest(
     request: Request,
-    folds: Annotated[int, typer.Option(help="The most groups of policies to hold out in turn.")] = 5,
     workers: WorkerCount = None,
     scheduler: Scheduler = None,
 ) -> None:
@@ -91,29 +92,30 @@ def backtest(
     with working():
         policies, arguments = request.policies(), request.arguments()
         with connected(workers, scheduler) as client:
-            result = offenv.backtest(policies, folds=folds, client=client, **arguments)
+            result = offenv.backtest(policies, client=client, **arguments)
     show(str(result), result.to_dict(), request.as_json)
     _finish(result, request.report, [])
 
 
 @app.command()
-@takes(Inputs)
+@takes(Inputs, GroundOptions)
 def ground(
     inputs: Inputs,
     out: Annotated[
         Path | None, typer.Option("--out", "-o", help="The file to write.  [default: the study's grounded]")
     ] = None,
 ) -> None:
-    """Correct the simulator by the logs once, and save that for --grounded."""
+    """Correct the simulator by the logs once, and save that for --grounded. Status 3: the logs look wrong."""
     with working():
         if not (path := out or inputs.from_study.get("grounded")):
             raise InputError("There is nowhere to save it. Give --out, or a --study that has grounded.")
         logs, simulator = inputs.logs_path(Path(path)), inputs.simulator()
-        better = offenv.ground(simulator, offenv.read_logs(logs, **inputs.for_read_logs()), seed=inputs.seed)
+        better = offenv.ground(simulator, offenv.read_logs(logs, **inputs.for_read_logs()), **inputs.options)
         better.save(path)
     text = f"The simulator, corrected with {listed(better.corrections or ['nothing'])}, is in {path}"
     record = {"format_version": FORMAT_VERSION, "path": str(path), "corrections": better.corrections}
-    show(text, record, inputs.as_json)
+    show(text, record | {"diagnostics": [asdict(each) for each in better.diagnostics]}, inputs.as_json)
+    raise typer.Exit(UNSUPPORTED if verdict_of(better.diagnostics) == "unsupported" else 0)
 
 
 @app.command()

@@ -1,6 +1,6 @@
 """The options that `evaluate`, `compare`, `backtest` and `ground` share, and what they load."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,7 +10,6 @@ import offenv
 from offenv.cli.loading import keyword_options, load_simulator, named
 from offenv.cli.log_options import LogOptions
 from offenv.core.errors import InputError
-from offenv.estimators.names import NAMES
 from offenv.storage.atomic import check_destination
 
 Seed = Annotated[int, typer.Option(help="One seed gives one result.")]
@@ -36,7 +35,7 @@ class Inputs(LogOptions):
         list[str] | None, typer.Option(metavar="KEY=VALUE", help="For making the simulator. Repeat it.")
     ] = None
     logs: Annotated[Path | None, typer.Option(help="A file or folder of the real system's logs.")] = None
-    seed: Seed = 0
+    options: dict[str, Any] = field(default_factory=dict)  # those of the schema in core/options.py
 
     def simulator(self) -> Any:
         if self.sim is None:
@@ -78,22 +77,6 @@ class Request(Inputs):
     deterministic: Annotated[
         bool | None, typer.Option(help="Of a Stable-Baselines3 policy; it is, by default.")
     ] = None
-    gamma: Annotated[float, typer.Option(help="The discount.")] = 1.0
-    horizon: Annotated[
-        float | None, typer.Option(help="In steps, or inf.  [default: the simulator's step limit]")
-    ] = None
-    method: Annotated[str, typer.Option(help=f"One of {', '.join(NAMES)}.")] = "auto"
-    confidence: Annotated[float, typer.Option(help="Of the interval.")] = 0.9
-    starts: Annotated[str, typer.Option(help="reset for the simulator's starts, or logs for the logs'.")] = (
-        "reset"
-    )
-    beta: Annotated[str, typer.Option(help="How beta is learnt: logistic, tanh or squared.")] = "logistic"
-    readout: Annotated[
-        str, typer.Option(help="Whose rewards the paper's variants weigh: logged or simulator.")
-    ] = "logged"
-    quick: Annotated[
-        bool, typer.Option(help="A first look in seconds, for screening. It is never called supported.")
-    ] = False
     report: Report = None
 
     def policies(self) -> dict[str, Any]:
@@ -117,12 +100,8 @@ class Request(Inputs):
     def arguments(self) -> dict[str, Any]:
         """For the function of the same name as the command."""
         logs = self.logs_path(self.report)
-        options = ("gamma", "horizon", "method", "confidence", "seed", "starts", "beta", "readout", "quick")
-        inputs = {
-            "sim": self._simulator_or_rollouts(),
-            "logs": offenv.read_logs(logs, **self.for_read_logs()),
-        }
-        return inputs | {name: getattr(self, name) for name in options}
+        simulator = self._simulator_or_rollouts()
+        return {"sim": simulator, "logs": offenv.read_logs(logs, **self.for_read_logs()), **self.options}
 
     def _chosen(self) -> dict[str, dict[str, Any]]:
         listed = self.from_study.get("policies", {})

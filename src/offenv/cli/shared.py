@@ -4,18 +4,26 @@ import inspect
 from collections.abc import Callable
 from dataclasses import fields
 from functools import wraps
-from typing import Any
+from typing import Annotated, Any, Literal, get_origin, get_type_hints
 
 import typer
 
 from offenv.cli.log_options import LogOptions
 from offenv.cli.study_file import read_study
 from offenv.cli.terminal import working
+from offenv.core.options import ABOUT
 
 
-def takes(shared: type[LogOptions]) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Shows Typer the fields of a command's first argument, and fills in what the study file gives."""
-    declared = [each for each in inspect.signature(shared).parameters.values() if each.name != "from_study"]
+def takes(
+    shared: type[LogOptions], schema: type | None = None
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command a flag for each field of its first argument, and for each option of the schema.
+
+    The study file fills in what no flag gives.
+    """
+    flags = inspect.signature(shared).parameters.values()
+    options = [_flag(name, hint) for name, hint in get_type_hints(schema).items()] if schema else []
+    declared = [each for each in flags if each.name not in ("from_study", "options")] + options
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @wraps(command, assigned=("__name__", "__doc__"))
@@ -29,6 +37,8 @@ def takes(shared: type[LogOptions]) -> Callable[[Callable[..., None]], Callable[
                 if getattr(sources.get(key), "name", "DEFAULT") == "DEFAULT"
             }
             given |= {key: value for key, value in study.items() if key in given} | {"from_study": study}
+            if schema is not None:
+                given["options"] = {each.name: given.pop(each.name) for each in options}
             command(shared(**{each.name: given.pop(each.name) for each in fields(shared)}), **given)
 
         _, *own = inspect.signature(command).parameters.values()
@@ -41,3 +51,12 @@ def takes(shared: type[LogOptions]) -> Callable[[Callable[..., None]], Callable[
         return flattened
 
     return decorate
+
+
+def _flag(name: str, hint: Any) -> inspect.Parameter:
+    # The library checks a choice, so that the message is the same from everywhere.
+    flag = Annotated[
+        str if get_origin(hint) is Literal else hint, typer.Option(help=ABOUT[name]["description"])
+    ]
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    return inspect.Parameter(name, kind, default=ABOUT[name]["default"], annotation=flag)

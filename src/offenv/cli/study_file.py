@@ -5,40 +5,27 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
+from offenv.cli.log_options import READING
 from offenv.core.errors import InputError
+from offenv.core.options import ABOUT, HINTS
 from offenv.core.words import suggestion
 
-_NUMBER, _COLUMNS = (int, float), (str, list)
-_COLUMN_KEYS = "observation action next_observation reward episode terminated truncated success time policy"
-_KINDS: dict[str, dict[str, tuple[type, ...]]] = {
-    "": {
-        **dict.fromkeys(("gamma", "horizon", "confidence"), _NUMBER),
-        **dict.fromkeys(("seed", "folds"), (int,)),
-        **dict.fromkeys(("method", "starts", "beta", "readout", "report", "grounded"), (str,)),
-        **dict.fromkeys(("sim", "logs"), (str, dict)),
-        **dict.fromkeys(("allow_pickle", "quick"), (bool,)),
-        "policies": (dict,),
+_COLUMNS, _TEXT_OR_TABLE = str | list[str], str | dict[str, Any]
+# The type of each key, by table. Options and [logs] come from the schemas that the flags come from.
+_KINDS: dict[str, dict[str, Any]] = {
+    "": HINTS
+    | {"report": str, "grounded": str, "allow_pickle": bool}
+    | {"sim": _TEXT_OR_TABLE, "logs": _TEXT_OR_TABLE, "policies": dict},
+    "sim": {"source": str, "options": dict},
+    "logs": {"path": str}
+    | {
+        key.removesuffix("_column"): _COLUMNS if hint in (str | None, list[str] | None) else hint
+        for key, hint in READING.items()
     },
-    "sim": {"source": (str,), "options": (dict,)},
-    "logs": {
-        **dict.fromkeys(_COLUMN_KEYS.split(), _COLUMNS),
-        **dict.fromkeys(("path", "ended_early"), (str,)),
-        "period": _NUMBER,
-        "episode_length": (int,),
-    },
-    "policies": {
-        **dict.fromkeys(("source", "rollouts"), (str,)),
-        **dict.fromkeys(("rescale_actions", "deterministic"), (bool,)),
-        "normalization": (str, bool),
-    },
-}
-_WORDS = {
-    int: "a whole number",
-    float: "a number",
-    str: "text",
-    list: "a list of text",
-    dict: "a table",
-    bool: "true or false",
+    "policies": {"source": str, "rollouts": str, "normalization": str | bool}
+    | {"rescale_actions": bool, "deterministic": bool},
 }
 
 
@@ -88,7 +75,7 @@ def read_study(path: Path) -> dict[str, Any]:
     return {key: value for key, value in study.items() if value is not None} | {"policies": policies}
 
 
-def _check(table: Any, kinds: Mapping[str, tuple[type, ...]], where: str) -> None:
+def _check(table: Any, kinds: Mapping[str, Any], where: str) -> None:
     if not isinstance(table, dict):
         raise InputError(f"{where} should be text or a table, not {table!r}.")
     for key, value in table.items():
@@ -98,10 +85,8 @@ def _check(table: Any, kinds: Mapping[str, tuple[type, ...]], where: str) -> Non
                 f"It belongs under [{homes[0]}]." if homes[0] else "It belongs above the first table."
             )
             raise InputError(f"{where}: there is no key {key!r}. {place or suggestion(key, list(kinds))}")
-        if type(value) not in kinds[key] or (
-            isinstance(value, list) and not all(isinstance(v, str) for v in value)
-        ):
-            wanted = " or ".join(
-                _WORDS[kind] for kind in kinds[key] if kind is not int or float not in kinds[key]
-            )
-            raise InputError(f"{where}: {key} is {value!r}, and should be {wanted}.")
+        try:
+            msgspec.convert(value, kinds[key])
+        except msgspec.ValidationError as error:
+            problem = f"should be {ABOUT[key]['wanted']}" if key in ABOUT else f"has the wrong type. {error}"
+            raise InputError(f"{where}: {key} is {value!r}, and {problem}.") from None

@@ -1,7 +1,7 @@
 """What offenv answers about several policies."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -72,7 +72,11 @@ class Comparison(Mapping[str, Estimate]):
             "estimates": {name: each.to_dict() for name, each in self.items()},
             "ranking": list(self.ranking),
             # A list, since a tool that rewrites JSON may sort the keys above.
-            "pairing": {"names": list(self), **plain(asdict(self._ranking))},
+            "pairing": {
+                "names": list(self),
+                "probability_best": plain(self._ranking.probability_best),
+                "half_widths": plain(self._ranking.half_widths),
+            },
             "probability_best": self.probability_best,
         }
 

@@ -2,29 +2,8 @@
 
 from collections.abc import Iterable
 from html import escape
-from typing import TYPE_CHECKING
 
 from offenv.core import text
-
-if TYPE_CHECKING:
-    from offenv.core.results import Estimate
-
-_TINTS = {"supported": "#2e9e5b33", "weak": "#e0a00040", "unsupported": "#d6393940"}
-
-
-def estimate_html(estimate: "Estimate") -> str:
-    verdict = escape(f"{text.HEADLINES[estimate.verdict]} ({estimate.method})")
-    parts = [
-        table_html(text.figures(estimate), "<><", header=False),
-        f'<p><b style="background:{_TINTS[estimate.verdict]};padding:.2em .5em">{verdict}</b></p>',
-        list_html(estimate.reasons),
-        *(f"<p>{escape(single)}</p>" for single in filter(None, [text.single_episodes(estimate)])),
-    ]
-    if estimate.log_next:
-        parts.append(
-            f"<details><summary>Log next</summary>{list_html(map(str, estimate.log_next))}</details>"
-        )
-    return fragment(parts)
 
 
 def fragment(parts: Iterable[str]) -> str:

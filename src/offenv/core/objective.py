@@ -4,9 +4,11 @@ import math
 from dataclasses import dataclass, replace
 
 from offenv.core.arrays import Array
+from offenv.core.errors import InputError
 
 # An infinite horizon is cut where the discounted weight still to come is this share of the whole.
 _NEGLIGIBLE_TAIL = 1e-4
+MOST_STEPS = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,3 +37,20 @@ class Objective:
     def timeless_if_far(self) -> "Objective":
         """Without a horizon that discounting hides, where time would only add noise."""
         return replace(self, horizon=None) if self.steps < (self.horizon or 0) else self
+
+
+def objective_for(gamma: float, horizon: float | None, step_limit: int | None) -> Objective:
+    """Resolve the options into an objective, refusing one whose episodes would be too long."""
+    steps = step_limit if horizon is None else None if math.isinf(horizon) else int(horizon)
+    if steps is None and gamma == 1:
+        why = "the simulator has no step limit" if horizon is None else "the horizon is infinite"
+        raise InputError(
+            f"gamma is 1 and {why}, so the return may have no end. Give a horizon in steps, or gamma below 1."
+        )
+    objective = Objective(float(gamma), steps)
+    if objective.steps > MOST_STEPS:
+        raise InputError(
+            f"With this gamma and horizon an episode needs {objective.steps:,} steps, and the limit is "
+            f"{MOST_STEPS:,}. Give a shorter horizon or a smaller gamma."
+        )
+    return objective

@@ -1,62 +1,127 @@
-"""Checks on the options of `evaluate` and `compare`."""
+"""The one schema of options, behind the functions, the command's flags and the study file."""
 
+import inspect
 import math
+from collections.abc import Callable, Mapping
 from numbers import Real
-from typing import Any
+from typing import Annotated, Any, Literal, TypedDict, TypeVar, get_type_hints
+
+import msgspec
+import numpy as np
 
 from offenv.core.errors import InputError
-from offenv.core.objective import Objective
 
-MOST_STEPS = 100_000
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and not math.isnan(value)
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def check_seed(seed: Any) -> int:
-    if not (_is_number(seed) and seed >= 0 and seed % 1 == 0):
-        raise InputError(f"seed is {seed!r}. Give a whole number, 0 or more.")
-    return int(seed)
+def _option(default: object, description: str, wanted: str) -> msgspec.Meta:
+    """Describe an option. `wanted` completes the sentence "Give ..." for a value that is refused."""
+    return msgspec.Meta(description=description, extra={"default": default, "wanted": wanted})
 
 
-def check_folds(folds: Any) -> int:
-    if not (_is_number(folds) and folds >= 2 and folds % 1 == 0):
-        raise InputError(f"folds is {folds!r}. Give a whole number, 2 or more.")
-    return int(folds)
+class GroundOptions(TypedDict, total=False):
+    """The options of `ground`."""
+
+    seed: Annotated[
+        int, msgspec.Meta(ge=0), _option(0, "One seed gives one result.", "a whole number, 0 or more")
+    ]
 
 
-def check_options(gamma: Any, horizon: Any, confidence: Any, starts: Any, quick: Any) -> None:
-    if quick not in (True, False):
-        raise InputError(f"quick is {quick!r}. Give True or False.")
-    if not (_is_number(gamma) and 0 <= gamma <= 1):
-        raise InputError(f"gamma is {gamma!r}. Give a discount between 0 and 1.")
-    if not (
-        horizon is None
-        or (_is_number(horizon) and horizon >= 1 and (math.isinf(horizon) or horizon % 1 == 0))
-    ):
-        raise InputError(f"horizon is {horizon!r}. Give a whole number of steps, 1 or more, or infinity.")
-    if not (_is_number(confidence) and 0 < confidence < 1):
-        raise InputError(
-            f"confidence is {confidence!r}. Give a probability strictly between 0 and 1, such as 0.9."
-        )
-    if starts not in ("reset", "logs"):
-        raise InputError(
-            f"starts is {starts!r}. Give 'reset' for the simulator's starts, or 'logs' for the logs'."
-        )
+class Options(GroundOptions, total=False):
+    """The options of `evaluate` and `compare`."""
+
+    gamma: Annotated[
+        float, msgspec.Meta(ge=0, le=1), _option(1.0, "The discount.", "a discount between 0 and 1")
+    ]
+    horizon: Annotated[
+        Annotated[float, msgspec.Meta(ge=1)] | None,
+        _option(
+            None,
+            "In steps, or inf. By default it is the simulator's step limit; with none, it is infinite.",
+            "a whole number of steps, 1 or more, or infinity",
+        ),
+    ]
+    method: Annotated[
+        str,
+        _option("auto", "auto, grounded, beta-dice, or a baseline from docs/choosing.md.", "a method's name"),
+    ]
+    confidence: Annotated[
+        float,
+        msgspec.Meta(gt=0, lt=1),
+        _option(0.9, "The level of the interval.", "a probability strictly between 0 and 1, such as 0.9"),
+    ]
+    starts: Annotated[
+        Literal["reset", "logs"],
+        _option("reset", "reset for the simulator's starts, or logs for the logs'.", "'reset' or 'logs'"),
+    ]
+    beta: Annotated[
+        Literal["logistic", "tanh", "squared"],
+        _option("logistic", "How beta is learnt: logistic, tanh or squared.", "logistic, tanh or squared"),
+    ]
+    readout: Annotated[
+        Literal["logged", "simulator"],
+        _option("logged", "Whose rewards the paper's variants weigh.", "logged or simulator"),
+    ]
+    quick: Annotated[
+        bool, _option(False, "A first look in seconds. It is never called supported.", "True or False")
+    ]
+    max_rollouts: Annotated[
+        Annotated[int, msgspec.Meta(ge=2)] | None,
+        _option(None, "The most episodes in each run of a policy.", "a whole number, 2 or more"),
+    ]
 
 
-def objective_for(gamma: float, horizon: float | None, step_limit: int | None) -> Objective:
-    steps = step_limit if horizon is None else None if math.isinf(horizon) else int(horizon)
-    if steps is None and gamma == 1:
-        why = "the simulator has no step limit" if horizon is None else "the horizon is infinite"
-        raise InputError(
-            f"gamma is 1 and {why}, so the return may have no end. Give a horizon in steps, or gamma below 1."
-        )
-    objective = Objective(float(gamma), steps)
-    if objective.steps > MOST_STEPS:
-        raise InputError(
-            f"With this gamma and horizon an episode needs {objective.steps:,} steps, and the limit is "
-            f"{MOST_STEPS:,}. Give a shorter horizon or a smaller gamma."
-        )
-    return objective
+class BacktestOptions(Options, total=False):
+    """The options of `backtest`."""
+
+    folds: Annotated[
+        int,
+        msgspec.Meta(ge=2),
+        _option(5, "The most groups of policies to hold out in turn.", "a whole number, 2 or more"),
+    ]
+
+
+HINTS = get_type_hints(BacktestOptions, include_extras=True)
+ABOUT = {
+    name: {"description": hint.__metadata__[-1].description, **hint.__metadata__[-1].extra}
+    for name, hint in HINTS.items()
+}
+
+
+def check_options(given: Mapping[str, Any], schema: type = Options) -> dict[str, Any]:
+    """Return every option of the schema, checked, with defaults for those that were not given."""
+    if unknown := given.keys() - schema.__annotations__.keys():
+        raise TypeError(f"got an unexpected keyword argument {min(unknown)!r}")
+    return {name: _checked(name, given.get(name, ABOUT[name]["default"])) for name in schema.__annotations__}
+
+
+def _checked(name: str, value: Any) -> Any:
+    plain = value.item() if isinstance(value, np.generic) else value
+    if isinstance(ABOUT[name]["default"], bool) and plain in (0, 1):
+        return bool(plain)
+    if isinstance(plain, Real) and not isinstance(plain, bool):
+        plain = int(float(plain)) if isinstance(plain, float) and plain.is_integer() else plain
+    try:
+        plain = msgspec.convert(plain, HINTS[name])
+        if name == "horizon" and plain not in (None, math.inf) and plain % 1:
+            raise msgspec.ValidationError("not a whole number")
+    except msgspec.ValidationError:
+        raise InputError(f"{name} is {value!r}. Give {ABOUT[name]['wanted']}.") from None
+    return plain
+
+
+def lists_options(schema: type) -> Callable[[Function], Function]:
+    """Make `help` and `inspect.signature` show the schema's options in place of `**options`."""
+
+    def decorate(function: Function) -> Function:
+        *own, _ = (signature := inspect.signature(function)).parameters.values()
+        for name, hint in get_type_hints(schema).items():
+            kind, default = inspect.Parameter.KEYWORD_ONLY, ABOUT[name]["default"]
+            own.append(inspect.Parameter(name, kind, default=default, annotation=hint))
+            function.__doc__ = (
+                f"{(function.__doc__ or '').rstrip()}\n        {name}: {ABOUT[name]['description']}"
+            )
+        vars(function)["__signature__"] = signature.replace(parameters=own)
+        return function
+
+    return decorate

@@ -22,6 +22,13 @@ class Simulator(Protocol):
     ) -> tuple[Any, Array, Array, Array]: ...
 
 
+class PolicyWithMemory(Protocol):
+    """What a user's policy must have if it is no plain function. docs/policies.md has the details."""
+
+    def reset(self, n: int, /) -> Any: ...
+    def act(self, memory: Any, obs: Any, rng: np.random.Generator, /) -> tuple[Any, Any]: ...
+
+
 class Step(NamedTuple):
     state: Any
     observation: Array
@@ -53,6 +60,11 @@ class BatchedSimulator(Protocol):
     @property
     def step_cost(self) -> float:
         """Nominal microseconds for one step of one copy. Never timed, so that one seed gives one result."""
+        ...
+
+    @property
+    def correction_cost(self) -> float:
+        """Nominal microseconds that offenv's own corrections add to that step."""
         ...
 
     @property

@@ -1,15 +1,22 @@
-"""What offenv answers about one policy, and how that reads as JSON."""
+"""What offenv answers about one policy, and how that reads as JSON, as text and in a notebook."""
 
 from collections.abc import Mapping
 from dataclasses import MISSING, asdict, dataclass, field, fields
-from typing import Any, Literal
+from html import escape
+from typing import Any
 
 from offenv.core import notebook, text
+from offenv.core.diagnostics import Diagnostic, Verdict
 from offenv.core.errors import InputError
-from offenv.core.words import decimals_for, listed
+from offenv.core.words import counted, decimals_for, listed
 
 FORMAT_VERSION = 1
-Verdict = Literal["supported", "weak", "unsupported"]
+HEADLINES = {
+    "supported": "supported",
+    "weak": "weak: treat this estimate with care",
+    "unsupported": "unsupported: these logs cannot tell",
+}
+_TINTS = {"supported": "#2e9e5b33", "weak": "#e0a00040", "unsupported": "#d6393940"}
 
 
 @dataclass(frozen=True)
@@ -37,7 +44,7 @@ class Estimate:
     interval: tuple[float, float]  # for the expectation, not for single episodes
     sim_value: float
     verdict: Verdict
-    reasons: tuple[str, ...]
+    reasons: tuple[str, ...]  # the messages of `diagnostics`
     method: str
     confidence: float
     logs_value: float  # the logged episodes' own mean return, under whatever controlled them
@@ -55,6 +62,7 @@ class Estimate:
     evidence: dict[str, Any] | None = field(default=None, hash=False, repr=False)  # what a report draws
     quick: bool = False
     device: str | None = None  # where networks train; None in a stored result that did not say
+    diagnostics: tuple[Diagnostic, ...] = ()  # the most severe first; empty in a stored result without them
 
     def to_dict(self) -> dict[str, Any]:
         """Ready for JSON; what `--json` prints."""
@@ -75,13 +83,17 @@ class Estimate:
             Region(**each | {"ranges": {name: tuple(ends) for name, ends in each["ranges"].items()}})
             for each in given.get("log_next", ())
         )
+        given["diagnostics"] = tuple(
+            Diagnostic(**each | {key: tuple(each[key]) for key in ("episodes", "columns")})
+            for each in given.get("diagnostics", ())
+        )
         return cls(**given)
 
     def __str__(self) -> str:
-        return text.describe(self)
+        return describe(self)
 
     def _repr_html_(self) -> str:
-        return notebook.estimate_html(self)
+        return _html(self)
 
 
 def check_version(stored: Mapping[str, Any]) -> None:
@@ -97,3 +109,64 @@ def plain(value: Any) -> Any:
     if isinstance(value, dict):
         return {str(key): plain(item) for key, item in value.items()}
     return [plain(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def figures(estimate: Estimate, truth: float | None = None) -> text.Table:
+    """Rows of a label, a number and a remark, the answer first."""
+    (low, high), own = estimate.interval, estimate.own_returns
+    number = f"{{:.{decimals_for(estimate.value, low, high)}f}}".format
+    interval = f"{text.interval_label(estimate.confidence)} {number(low)} to {number(high)}"
+    rows = [("Real return", number(estimate.value), interval)]
+    if truth is not None:
+        rows.append(("Truth", number(truth), "which offenv did not see"))
+    if own:
+        rows.append(("Its real runs", number(sum(own) / len(own)), f"mean of {counted(len(own), 'episode')}"))
+    rows.append(("Simulator alone", number(estimate.sim_value), ""))
+    rows.append(
+        ("The logs' own", number(estimate.logs_value), f"mean of {counted(estimate.episodes, 'episode')}")
+    )
+    return rows
+
+
+def single_episodes(estimate: Estimate) -> str | None:
+    """Left out when the logs cannot tell: a chance of failure must not be read off a guess."""
+    quantiles, tail, chance = estimate.quantiles, estimate.lower_tail_mean, estimate.termination_probability
+    if quantiles is None or tail is None or estimate.verdict == "unsupported":
+        return None
+    number = f"{{:.{decimals_for(*quantiles.values(), tail)}f}}".format
+    ending = f" {chance:.1%} terminate." if chance else ""
+    return (
+        f"Nine single episodes in ten return {number(quantiles[0.05])} to {number(quantiles[0.95])}, and the "
+        f"worst tenth average {number(tail)}.{ending}"
+    )
+
+
+def describe(estimate: Estimate, truth: float | None = None) -> str:
+    rows = figures(estimate, truth)
+    width = max(len(number) for _, number, _ in rows)
+    lines = [f"{label:<17}{number:>{width}}   {remark}".rstrip() for label, number, remark in rows]
+    lines += [
+        "",
+        f"Verdict ({estimate.method}): {HEADLINES[estimate.verdict]}",
+        *text.bullets(estimate.reasons),
+    ]
+    if single := single_episodes(estimate):
+        lines += ["", text.paragraph(single)]
+    if estimate.log_next and estimate.verdict != "supported":
+        lines += ["", "Log next:", *text.bullets(map(str, estimate.log_next))]
+    return "\n".join(lines)
+
+
+def _html(estimate: Estimate) -> str:
+    verdict = escape(f"{HEADLINES[estimate.verdict]} ({estimate.method})")
+    parts = [
+        notebook.table_html(figures(estimate), "<><", header=False),
+        f'<p><b style="background:{_TINTS[estimate.verdict]};padding:.2em .5em">{verdict}</b></p>',
+        notebook.list_html(estimate.reasons),
+        *(f"<p>{escape(single)}</p>" for single in filter(None, [single_episodes(estimate)])),
+    ]
+    if estimate.log_next:
+        parts.append(
+            f"<details><summary>Log next</summary>{notebook.list_html(map(str, estimate.log_next))}</details>"
+        )
+    return notebook.fragment(parts)

@@ -26,6 +26,7 @@ class Transitions:
     controllers: tuple[str | None, ...]  # (episodes,)
     observation_names: tuple[str, ...] = ()  # as the user knows the columns
     action_names: tuple[str, ...] = ()
+    origins: Array | None = None  # (episodes,), if they were selected from other logs
 
     def __len__(self) -> int:
         return len(self.reward)
@@ -33,6 +34,11 @@ class Transitions:
     @property
     def episodes(self) -> int:
         return len(self.lengths)
+
+    @property
+    def numbers(self) -> Array:
+        """Each episode's number in the logs as the user gave them."""
+        return np.arange(self.episodes) if self.origins is None else self.origins
 
     @cached_property
     def first_rows(self) -> Array:
@@ -94,5 +100,6 @@ class Transitions:
             self,
             lengths=lengths,
             controllers=controllers,
+            origins=self.numbers[episodes],
             **{name: getattr(self, name)[rows] for name in by_row},
         )

@@ -1,103 +1,104 @@
-"""`grounded`: correct the simulator by the logs, roll the policy out in it, then reweight what is left."""
+"""`grounded`: correct the simulator by the logs, roll the policy out in it, and correct the remaining bias.
+
+docs/method.md has the equations.
+"""
 
 import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from operator import attrgetter
 
 import numpy as np
 
+from offenv.core.diagnostics import Diagnostic
 from offenv.core.protocols import Policy
 from offenv.core.seeds import stream
 from offenv.core.words import counted, listed
-from offenv.estimators.drift import measure_drift
-from offenv.estimators.grounded_error import error_of_the_drift, standard_error
-from offenv.estimators.paired import PairedCorrection, paired_correction
-from offenv.estimators.problem import Doubt, Estimator, MultiStepError, Problem, RawEstimate
-from offenv.grounding.fit import fit_model
-from offenv.rollouts.run import BUDGET, Rollouts, roll_out
+from offenv.estimators.doubly_robust import BiasCorrection, doubly_robust_correction
+from offenv.estimators.multi_step import multi_step_error
+from offenv.estimators.problem import Estimator, MultiStepError, Problem, RawEstimate
+from offenv.estimators.standard_error import model_error, standard_error
+from offenv.grounding.fit import Model, fit_model
+from offenv.rollouts.run import Rollouts, roll_out
 from offenv.rollouts.starts import require_sync
 
-# Of the value, where nothing else widens the interval. Their noise is most of a quick look's error, so
-# these rollouts are hurried less than the rest of it.
-_PRECISION, _QUICK_PRECISION, _QUICK_BUDGET = 0.0015, 0.005, 3 * BUDGET
-_LARGE = 0.1  # of the returns' size
-_ASTRAY = 0.5  # of the real motion
-_UNMEASURED = PairedCorrection(0.0, math.inf)
+# Two limits beyond which the verdict is "weak". Both are judgements, not fitted values.
+_LARGE_CORRECTION = 0.1  # a doubly robust correction, as a share of the mean absolute return
+_LARGE_MULTI_STEP_ERROR = 0.5  # as a share of the real motion
 
 
 def prepare(problem: Problem) -> Estimator:
-    require_sync(problem.sim, 'The method "grounded"', ', or use the method "beta-dice"')
-    grounding = problem.for_logs.once(
-        "grounding", lambda: fit_model(problem.sim, problem.logs, problem.seed, problem.quick)
-    )
-    model, twins, logged = grounding.model, grounding.twins, len(problem.logs)
+    """Ground the simulator and measure its multi-step error. Return the estimator of a policy's value."""
+    base, budget, seed, logged = problem.sim, problem.budget, problem.seed, len(problem.logs)
+    require_sync(base, 'The method "grounded"', ', or use the method "beta-dice"')
+    grounding = problem.once("grounding", lambda: fit_model(base, problem.logs, seed, budget))
     if grounding.sample is not None:
         problem = replace(problem, logs=grounding.sample.of(problem.logs))
-    sim, corrections = model.onto(problem.sim), model.describe()
-    note = "Held-out logs show no gap to correct in the simulator."
-    if corrections:
-        note = f"Held-out logs approved correcting the simulator with {listed(corrections)}."
-
-    drift = problem.for_logs.once(
-        "drift",
-        lambda: measure_drift(problem.sim, sim, problem.logs, twins, stream(problem.seed, "drift")),
-    )
-    notes, doubts = _about_drift(drift, bool(corrections))
+    model, held_out, corrected = grounding.model, grounding.held_out, grounding.model.wrap(base)
+    multi_step = problem.once("multi-step error", lambda: multi_step_error(problem, corrected, held_out))
+    diagnostics = [*_about_the_fit(model, multi_step)]
     if grounding.sample is not None:
-        notes.append(f"The correction was learnt from {len(problem.logs):,} of the {logged:,} logged steps.")
+        message = f"The correction was learnt from {len(problem.logs):,} of the {logged:,} logged steps."
+        diagnostics.append(Diagnostic("logs-sampled", message, "note"))
 
     def estimate(policy: Policy, simulated: Rollouts) -> RawEstimate:
-        rollouts = simulated
-        if corrections:
+        rollouts, bias = simulated, BiasCorrection(0.0, math.inf)
+        if model.corrects:
             rollouts = roll_out(
                 policy,
-                sim,
+                corrected,
                 problem.objective,
-                stream(problem.seed, "grounded rollouts"),
-                budget=_QUICK_BUDGET if problem.quick else BUDGET,
-                precision=_QUICK_PRECISION if problem.quick else _PRECISION,
-                members_of=attrgetter("members"),
-                other_error=partial(error_of_the_drift, drift),
+                stream(seed, "grounded rollouts"),
+                budget,
+                allowance=budget.corrected_rollouts,
+                precision=budget.precision,
+                other_error=partial(model_error, multi_step),
                 label="Running the corrected simulator",
             )
-        paired = _UNMEASURED
-        if not problem.quick:
-            paired = paired_correction(problem, twins, rollouts.occupancy, stream(problem.seed, "paired"))
+        if not budget.quick:
+            bias = doubly_robust_correction(problem, held_out, rollouts.occupancy, stream(seed, "paired"))
         return RawEstimate(
-            rollouts.value + paired.shrunk,
-            standard_error(problem, simulated, rollouts, paired, drift, twins.cause_found),
+            rollouts.value + bias.shrunk,
+            standard_error(problem, simulated, rollouts, bias, multi_step, held_out.cause_found),
             degrees_of_freedom=float(np.clip(problem.logs.episodes - 1, 2, 12)),
             occupancy=rollouts.occupancy,
-            notes=(note, *notes),
-            doubts=(*doubts, *_doubts(paired, rollouts)),
+            diagnostics=(*diagnostics, *_about_the_bias(bias, rollouts)),
             rollouts=rollouts,
-            sim=sim if corrections else None,
-            drift=drift,
+            sim=corrected if model.corrects else None,
+            multi_step=multi_step,
         )
 
     return estimate
 
 
-def _about_drift(drift: MultiStepError | None, corrected: bool) -> tuple[list[str], list[Doubt]]:
-    if drift is None:
-        return [], []
+def _about_the_fit(model: Model, error: MultiStepError | None) -> Iterator[Diagnostic]:
+    if model.corrects:
+        corrections = f" with {listed(model.describe())}" if model.describe() else ""
+        yield Diagnostic(
+            "corrected", f"Held-out logs approved correcting the simulator{corrections}.", "note"
+        )
+    else:
+        yield Diagnostic("no-gap", "Held-out logs show no gap to correct in the simulator.", "note")
+    if error is None:
+        return
     before, after, unexplained = (
-        np.mean(e / drift.motion) for e in (drift.before, drift.after, drift.unexplained)
+        np.mean(each / error.motion) for each in (error.before, error.after, error.unexplained)
     )
-    said = (
-        f"{counted(drift.steps, 'step')} ahead on held-out logs, it is off by {after:.0%} of the real motion"
+    message = (
+        f"{counted(error.steps, 'step')} ahead on held-out logs, it is off by {after:.0%} of the real motion"
     )
-    said += f", and the simulator alone by {before:.0%}." if corrected else "."
-    if unexplained > _ASTRAY or (unexplained > _ASTRAY / 5 and after > 1.25 * before):
-        return [], [Doubt(f"The corrected simulator soon strays: {said}")]
-    return [said] * corrected, []
+    message += f", and the simulator alone by {before:.0%}." if model.corrects else "."
+    limit = _LARGE_MULTI_STEP_ERROR
+    if unexplained > limit or (unexplained > limit / 5 and after > 1.25 * before):
+        yield Diagnostic("large-multi-step-error", f"The corrected simulator soon strays: {message}")
+    elif model.corrects:
+        yield Diagnostic("multi-step-error", message, "note")
 
 
-def _doubts(paired: PairedCorrection, rollouts: Rollouts) -> Iterator[Doubt]:
-    if abs(paired.shrunk) > _LARGE * np.abs(rollouts.returns).mean():
-        yield Doubt(
-            "The corrected simulator still misses held-out steps where this policy goes: they moved the "
-            f"estimate by {paired.shrunk:+.3g}, and that step is only right to first order."
+def _about_the_bias(bias: BiasCorrection, rollouts: Rollouts) -> Iterator[Diagnostic]:
+    if abs(bias.shrunk) > _LARGE_CORRECTION * np.abs(rollouts.returns).mean():
+        yield Diagnostic(
+            "large-bias-correction",
+            "The corrected simulator still misses held-out steps where this policy goes. The doubly robust "
+            f"correction moved the estimate by {bias.shrunk:+.3g}, and it is only right to first order.",
         )

@@ -1,16 +1,16 @@
 """The one table of method names, and of the options that each takes."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import partial
 from importlib import import_module
+from typing import Any
 
 from offenv.core.errors import InputError
+from offenv.core.options import ABOUT
 from offenv.core.protocols import BatchedSimulator
 from offenv.estimators.problem import Method
-
-BETAS = ("logistic", "tanh", "squared")
-READOUTS = ("logged", "simulator")
 
 
 @dataclass(frozen=True)
@@ -39,24 +39,21 @@ _METHODS = {
 NAMES = ("auto", *_METHODS)
 
 
-def check_method(name: object, gamma: float, beta: object, readout: object) -> None:
-    if not isinstance(name, str) or name not in NAMES:
-        close = get_close_matches(str(name).lower(), NAMES, 1, 0.8)
+def check_method(options: Mapping[str, Any]) -> None:
+    """Refuse a method that does not exist, or that cannot take the other options."""
+    name = options["method"]
+    if name not in NAMES:
+        close = get_close_matches(name.lower(), NAMES, 1, 0.8)
         hint = f" Did you mean {close[0]!r}?" if close else ""
         raise InputError(f"There is no method {name!r}.{hint} Choose one of {', '.join(NAMES)}.")
     entry = _METHODS.get(name, _METHODS["grounded"])
-    if entry.needs_discount and gamma == 1:
+    if entry.needs_discount and options["gamma"] == 1:
         raise InputError(
             f"The method {name!r} needs gamma below 1. Give a discount, or use 'auto', 'beta-dice' or 'fqe', "
             "which take gamma 1 with a horizon."
         )
-    for option, given, choices, member in (
-        ("beta", beta, BETAS, "learns_beta"),
-        ("readout", readout, READOUTS, "reads_out"),
-    ):
-        if not isinstance(given, str) or given not in choices:
-            raise InputError(f"{option} is {given!r}. Choose one of {', '.join(choices)}.")
-        if given != choices[0] and not getattr(entry, member):
+    for option, member in (("beta", "learns_beta"), ("readout", "reads_out")):
+        if options[option] != ABOUT[option]["default"] and not getattr(entry, member):
             takers = ", ".join(other for other, each in _METHODS.items() if getattr(each, member))
             raise InputError(f"The method {name!r} takes no {option}. Leave it out, or use one of {takers}.")
 

@@ -8,10 +8,11 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 from offenv.core.arrays import Array
+from offenv.core.diagnostics import Diagnostic
 from offenv.core.protocols import BatchedSimulator, Policy, Step
 from offenv.core.seeds import stream
 from offenv.core.transitions import Transitions
-from offenv.estimators.problem import Doubt, Estimator, Problem, RawEstimate
+from offenv.estimators.problem import Estimator, Problem, RawEstimate
 from offenv.grounding.corrected import CorrectedSimulator, require_outcomes
 from offenv.grounding.discrete.cells import Cells
 from offenv.learning import losses
@@ -26,9 +27,10 @@ Correction = Callable[[Array, Array, Step, np.random.Generator], tuple[Array, Ar
 
 _STEPS = 4000
 _FARTHEST = 10.0  # in standard deviations; only so that a runaway stays a number
-_UNCHECKED = Doubt(
+_UNCHECKED = Diagnostic(
+    "uncalibrated-method",
     "This correction was not checked on held-out logs, and its interval covers rollout noise but not its own "
-    "error. The method 'grounded' does both."
+    "error. The method 'grounded' does both.",
 )
 
 
@@ -36,19 +38,21 @@ def prepare(problem: Problem) -> Estimator:
     base, logs = problem.sim, problem.logs
     require_sync(base, 'The method "residual"', ', or use the method "beta-dice"')
     fit = _by_counts if isinstance(base.spec.observation_space, Discrete) else _by_network
-    correction = problem.for_logs.once("residual", lambda: fit(base, logs, stream(problem.seed, "residual")))
+    correction = problem.once("residual", lambda: fit(base, logs, stream(problem.seed, "residual")))
     sim = _ResidualSimulator(base, correction)
 
     def estimate(policy: Policy, simulated: Rollouts) -> RawEstimate:
         rng = stream(problem.seed, "residual rollouts")
-        found = roll_out(policy, sim, problem.objective, rng, label="Running the corrected simulator")
-        freedom = len(found.returns) - 1
+        found = roll_out(
+            policy, sim, problem.objective, rng, problem.budget, label="Running the corrected simulator"
+        )
+        dof = len(found.returns) - 1
         return RawEstimate(
             found.value,
             found.standard_error,
-            freedom,
+            dof,
             found.occupancy,
-            doubts=(_UNCHECKED,),
+            diagnostics=(_UNCHECKED,),
             rollouts=found,
             sim=sim,
         )
@@ -57,10 +61,10 @@ def prepare(problem: Problem) -> Estimator:
 
 
 def _by_network(sim: BatchedSimulator, logs: Transitions, rng: np.random.Generator) -> Correction:
-    spec, twins = sim.spec, replay(sim, logs, logs.action[None], rng)
-    rows = require_outcomes(twins.valid[0] & logs.next_known)
-    moved = spec.without_exogenous(spec.difference(logs.next_observation, twins.observation[0]))
-    errors = np.column_stack([moved, (logs.reward - twins.reward[0]) * (not sim.can_score)])[rows]
+    spec, predictions = sim.spec, replay(sim, logs, logs.action[None], rng)
+    rows = require_outcomes(predictions.valid[0] & logs.next_known)
+    moved = spec.without_exogenous(spec.difference(logs.next_observation, predictions.observation[0]))
+    errors = np.column_stack([moved, (logs.reward - predictions.reward[0]) * (not sim.can_score)])[rows]
     inputs = spec.encode(logs.observation[rows], logs.action[rows])
     scaling, size = Scaling.of(inputs), np.sqrt(np.mean(errors**2, axis=0))
     trains = 1.0 * (np.arange(len(rows)) * 50 // len(rows) % 10 != 5)[None]  # the rest says when to stop
@@ -70,11 +74,11 @@ def _by_network(sim: BatchedSimulator, logs: Transitions, rng: np.random.Generat
     )
 
     def correct(
-        start: Array, action: Array, twin: Step, rng: np.random.Generator
+        start: Array, action: Array, prediction: Step, rng: np.random.Generator
     ) -> tuple[Array, Array, Array]:
         inputs = np.clip(scaling(spec.encode(start, action)), -_FARTHEST, _FARTHEST)
         error = size * network.predict(0, inputs)
-        return twin.observation + error[:, :-1], twin.reward + error[:, -1], twin.terminated
+        return prediction.observation + error[:, :-1], prediction.reward + error[:, -1], prediction.terminated
 
     return correct
 
@@ -86,21 +90,23 @@ def _by_counts(sim: BatchedSimulator, logs: Transitions, rng: np.random.Generato
     rows, logged = rows[np.argsort(logged)], np.sort(logged)
 
     def correct(
-        start: Array, action: Array, twin: Step, rng: np.random.Generator
+        start: Array, action: Array, prediction: Step, rng: np.random.Generator
     ) -> tuple[Array, Array, Array]:
         cell = cells.cell(sim.spec, start, action)
         end = np.searchsorted(logged, cell, "right")
         drawn = rng.integers(np.searchsorted(logged, cell), end + 1)
         row, own = rows[np.minimum(drawn, len(rows) - 1)], drawn == end
         real = (logs.next_observation[row], logs.reward[row], logs.terminated[row])
-        observation, reward, terminated = (np.where(own, *pair) for pair in zip(twin[1:], real, strict=True))
+        observation, reward, terminated = (
+            np.where(own, *pair) for pair in zip(prediction[1:], real, strict=True)
+        )
         return observation, reward, terminated
 
     return correct
 
 
 @dataclass(frozen=True, eq=False)
-class _Copies:
+class _ResidualState:
     base: Any
     observation: Array
 
@@ -110,19 +116,22 @@ class _ResidualSimulator(CorrectedSimulator):
         super().__init__(base, own_cost=2.0)
         self._correction = correction
 
-    def reset(self, n: int, rng: np.random.Generator) -> tuple[_Copies, Array]:
+    def reset(self, n: int, rng: np.random.Generator) -> tuple[_ResidualState, Array]:
         base, observation = self.base.reset(n, rng)
-        return _Copies(base, observation), observation.copy()
+        return _ResidualState(base, observation), observation.copy()
 
-    def sync(self, state: _Copies, observation: Array) -> _Copies:
-        return _Copies(state.base, observation.copy())
+    def sync(self, state: _ResidualState, observation: Array) -> _ResidualState:
+        return _ResidualState(state.base, observation.copy())
 
-    def step(self, state: _Copies, action: Array, rng: np.random.Generator, active: Array) -> Step:
-        twin = self.base.step(self.base.sync(state.base, state.observation), action, rng, active)
-        observation, reward, terminated = self._correction(state.observation, action, twin, rng)
+    def step(self, state: _ResidualState, action: Array, rng: np.random.Generator, active: Array) -> Step:
+        prediction = self.base.step(self.base.sync(state.base, state.observation), action, rng, active)
+        observation, reward, terminated = self._correction(state.observation, action, prediction, rng)
         if self.can_score:
             reward, terminated = self.score(state.observation, action, observation)
         lost = np.isnan(reward)  # a simulator that would not carry on after terminating on its own
         return Step(
-            _Copies(twin.state, observation), observation.copy(), np.nan_to_num(reward), terminated | lost
+            _ResidualState(prediction.state, observation),
+            observation.copy(),
+            np.nan_to_num(reward),
+            terminated | lost,
         )

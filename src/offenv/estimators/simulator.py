@@ -1,13 +1,14 @@
 """`simulator`: the baseline that believes the simulator and ignores the logs."""
 
+from offenv.core.diagnostics import Diagnostic
 from offenv.core.protocols import Policy
-from offenv.estimators.problem import Doubt, Estimator, Problem, RawEstimate
+from offenv.estimators.problem import Estimator, Problem, RawEstimate
 from offenv.rollouts.run import Rollouts
 
 
 def prepare(problem: Problem) -> Estimator:
     def estimate(policy: Policy, simulated: Rollouts) -> RawEstimate:
-        doubt = Doubt(
+        message = (
             "This is the simulator's own value. Its interval covers rollout noise, not the gap to reality."
         )
         episodes = len(simulated.returns)
@@ -16,7 +17,7 @@ def prepare(problem: Problem) -> Estimator:
             simulated.standard_error,
             episodes - 1,
             simulated.occupancy,
-            doubts=(doubt,),
+            diagnostics=(Diagnostic("simulator-only", message),),
             uses_logs=False,
             rollouts=simulated,
         )

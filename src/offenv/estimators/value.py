@@ -25,22 +25,22 @@ def fit_value(
 ) -> ValueFunction:
     horizon = np.inf if objective.horizon is None else objective.horizon
 
-    def lateness(time: Array) -> Array:
+    def time_feature(time: Array) -> Array:
         """Zero while the horizon is too far off to matter, and one at the horizon."""
         return time / horizon if objective.gamma == 1 else objective.gamma ** np.maximum(horizon - time, 0)
 
     fit = _tabulated if isinstance(spec.observation_space, Discrete) else _regressed
-    value = fit(spec, occupancy, lateness(occupancy.time), rng)
-    return lambda observation, time: value(observation, lateness(time)) * (time < horizon)
+    value = fit(spec, occupancy, time_feature(occupancy.time), rng)
+    return lambda observation, time: value(observation, time_feature(time)) * (time < horizon)
 
 
 def _tabulated(
-    spec: EnvSpec, occupancy: Occupancy, lateness: Array, rng: np.random.Generator
+    spec: EnvSpec, occupancy: Occupancy, time_feature: Array, rng: np.random.Generator
 ) -> ValueFunction:
-    def period(lateness: Array) -> Array:
-        return np.minimum(np.sqrt(np.maximum(1 - lateness, 0)) * _TIME_BINS, _TIME_BINS - 1).astype(int)
+    def period(time_feature: Array) -> Array:
+        return np.minimum(np.sqrt(np.maximum(1 - time_feature, 0)) * _TIME_BINS, _TIME_BINS - 1).astype(int)
 
-    periods, returns = period(lateness), occupancy.return_to_go
+    periods, returns = period(time_feature), occupancy.return_to_go
     usual = (np.bincount(periods, returns, _TIME_BINS) + returns.mean()) / (
         np.bincount(periods, None, _TIME_BINS) + 1
     )
@@ -52,28 +52,30 @@ def _tabulated(
     overall = sums.sum(axis=1, keepdims=True) / visits.sum(axis=1, keepdims=True)
     advantage = (sums + overall) / (visits + 1)
 
-    def value(observation: Array, lateness: Array) -> Array:
+    def value(observation: Array, time_feature: Array) -> Array:
         place = np.minimum(np.searchsorted(states, observation), len(states) - 1)
-        return usual[period(lateness)] + advantage[place, period(lateness)] * (states[place] == observation)
+        return usual[period(time_feature)] + advantage[place, period(time_feature)] * (
+            states[place] == observation
+        )
 
     return value
 
 
 def _regressed(
-    spec: EnvSpec, occupancy: Occupancy, lateness: Array, rng: np.random.Generator
+    spec: EnvSpec, occupancy: Occupancy, time_feature: Array, rng: np.random.Generator
 ) -> ValueFunction:
-    def points(observation: Array, lateness: Array) -> Array:
-        return np.column_stack([spec.encode_observation(observation), lateness, lateness**8])
+    def points(observation: Array, time_feature: Array) -> Array:
+        return np.column_stack([spec.encode_observation(observation), time_feature, time_feature**8])
 
-    inputs, returns = points(occupancy.observation, lateness), occupancy.return_to_go[:, None]
+    inputs, returns = points(occupancy.observation, time_feature), occupancy.return_to_go[:, None]
     scaling, size = Scaling.of(inputs), Scaling.of(returns)
     inputs = scaling(inputs)
     low, high = inputs.min(axis=0), inputs.max(axis=0)
     weights = 1.0 * (occupancy.episode % 5 != np.arange(_FOLDS)[:, None])
     networks = train(losses.squared, inputs, size(returns), weights, rng, steps=800, label="Learning values")
 
-    def value(observation: Array, lateness: Array) -> Array:
-        scaled = networks.predict_mean(np.clip(scaling(points(observation, lateness)), low, high))
-        return np.clip(scaled * size.spread + size.mean, returns.min(), returns.max())[:, 0]
+    def value(observation: Array, time_feature: Array) -> Array:
+        scaled = networks.predict_mean(np.clip(scaling(points(observation, time_feature)), low, high))
+        return np.clip(scaled * size.std + size.mean, returns.min(), returns.max())[:, 0]
 
     return value

@@ -8,33 +8,39 @@ from offenv.core.arrays import Array
 from offenv.core.errors import InputError
 from offenv.core.protocols import BatchedSimulator
 from offenv.learning.folds import MEMBERS
+from offenv.storage.archive import stored
 
 
 class CorrectedSimulator:
-    """Each copy follows one ensemble member for a whole episode; its state names them as `members`."""
+    """A simulator that wraps a base one, and runs `copies` of the base's copies for each of its own."""
 
     can_sync, unlimited = True, False
 
     def __init__(self, base: BatchedSimulator, own_cost: float, copies: int = 1) -> None:
-        self.base = base
-        self.spec = base.spec
-        self.can_score = base.can_score
-        self.step_limit = base.step_limit
+        self.base, self.spec, self.can_score, self.step_limit = (
+            base,
+            base.spec,
+            base.can_score,
+            base.step_limit,
+        )
         self.max_batch = max(base.max_batch // copies, 1)
-        self.step_cost = base.step_cost * copies + own_cost * max(1, 300 / self.max_batch)
-        self.reset_cost = base.reset_cost * copies
+        self.step_cost, self.reset_cost = base.step_cost * copies, base.reset_cost * copies
+        # A correction's NumPy calls cost about the same for any batch of under 300 copies.
+        self.correction_cost = base.correction_cost * copies + own_cost * max(1, 300 / self.max_batch)
 
     def score(self, observation: Array, action: Array, next_observation: Array) -> tuple[Array, Array]:
         return self.base.score(observation, action, next_observation)
 
-    @staticmethod
-    def deal_members(n: int, rng: np.random.Generator) -> Array:
-        return (rng.integers(MEMBERS) + np.arange(n)) % MEMBERS
+
+def deal_members(n: int, rng: np.random.Generator) -> Array:
+    """Give each of `n` copies an ensemble member, which it follows for its whole episode."""
+    return (rng.integers(MEMBERS) + np.arange(n)) % MEMBERS
 
 
+@stored("out_of_fold", "rows", "observation", "reward", "termination_chance", "members", "cause_found")
 @dataclass(frozen=True, eq=False)
 class OutOfFoldPredictions:
-    """The corrected simulator's own draws for logged steps, from a fit that had not seen their episodes."""
+    """The corrected simulator's one-step predictions of logged steps, from fits without their episodes."""
 
     rows: Array  # of the logs
     observation: Array  # (draws, rows, ...)
@@ -45,7 +51,7 @@ class OutOfFoldPredictions:
 
 
 def require_outcomes(usable: Array) -> Array:
-    """The numbers of the usable rows, of which there must be some."""
+    """Return the numbers of the usable rows, of which there must be some."""
     if not usable.any():
         raise InputError(
             "No logged step has a known next observation to compare the simulator with. "

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from gymnasium.spaces import Discrete
 
+from offenv.core.budget import Budget
 from offenv.core.protocols import BatchedSimulator
 from offenv.core.seeds import stream
 from offenv.core.transitions import Transitions
@@ -20,13 +21,14 @@ Model = BoxModel | DiscreteModel
 @dataclass(frozen=True, eq=False)
 class Grounding:
     model: Model
-    twins: OutOfFoldPredictions  # of the sample's rows
+    held_out: OutOfFoldPredictions  # of the sample's rows
     sample: Sample | None  # None is all the logs
 
 
-def fit_model(sim: BatchedSimulator, logs: Transitions, seed: int, quick: bool = False) -> Grounding:
+def fit_model(sim: BatchedSimulator, logs: Transitions, seed: int, budget: Budget) -> Grounding:
+    """Fit the correction that suits the simulator's kind of observation."""
     rng = stream(seed, "grounding")
     if isinstance(sim.spec.observation_space, Discrete):
-        return Grounding(*fit_discrete(sim, logs, rng), None)
-    sample = sample_of(logs, stream(seed, "sample"), quick=quick)
-    return Grounding(*fit_box(sim, sample.of(logs) if sample else logs, rng, networks=not quick), sample)
+        return Grounding(*fit_discrete(sim, logs, budget, rng), None)
+    sample = sample_of(logs, stream(seed, "sample"), quick=budget.quick)
+    return Grounding(*fit_box(sim, sample.of(logs) if sample else logs, budget, rng), sample)

@@ -6,12 +6,14 @@ import numpy as np
 
 from offenv.core.arrays import Array
 from offenv.core.transitions import Transitions
+from offenv.storage.archive import stored
 
 _MOST_CELLS, _ROWS_ALWAYS_USED = 5_000_000, 200_000  # each logged number becomes some ten features
 _QUICK_ROWS = 4000
 _FEWEST_EPISODES = 16
 
 
+@stored("sample", "episodes", "longest")
 @dataclass(frozen=True, eq=False)
 class Sample:
     episodes: Array
@@ -22,7 +24,7 @@ class Sample:
 
 
 def sample_of(logs: Transitions, rng: np.random.Generator, *, quick: bool) -> Sample | None:
-    """None if all of them fit. Controllers take turns to give an episode, so a rare one is kept whole."""
+    """Choose episodes, or None if all of them fit. Controllers take turns, so a rare one is kept whole."""
     width = logs.observation[0].size + logs.action[0].size
     rows = _QUICK_ROWS if quick else max(_MOST_CELLS // width, _ROWS_ALWAYS_USED)
     if len(logs) <= rows:

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 from os import PathLike
-from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Discrete
 
 from offenv.core.arrays import Array, digest
+from offenv.core.diagnostics import Diagnostic
 from offenv.core.errors import InputError
 from offenv.core.protocols import BatchedSimulator
 from offenv.core.seeds import stream
@@ -15,13 +15,18 @@ from offenv.core.spec import Space
 from offenv.core.transitions import Transitions
 from offenv.grounding.corrected import OutOfFoldPredictions
 from offenv.grounding.fit import Grounding, Model
+from offenv.grounding.migration import migrate
 from offenv.grounding.sample import Sample
 from offenv.rollouts.starts import require_sync
-from offenv.storage.archive import read_archive, write_archive
+from offenv.storage.archive import read_archive, stored, write_archive
 
-_KIND, _FORMAT_VERSION = "grounded simulator", 2
+_KIND, _FORMAT_VERSION = "grounded simulator", 3
 
 
+stored("diagnostic", "code", "message", "severity", "episodes", "columns")(Diagnostic)
+
+
+@stored("probe", "observation", "action", "reached")
 @dataclass(frozen=True, eq=False)
 class _Probe:
     """One step of the base simulator."""
@@ -31,59 +36,67 @@ class _Probe:
     reached: Array | None  # None if the simulator is random
 
 
+@stored("evidence", "logs", "sample", "probe_reward", twins="held_out")
 @dataclass(frozen=True, eq=False)
 class _Evidence:
     """What an interval needs, beyond the model."""
 
     logs: str  # their digest
-    twins: OutOfFoldPredictions
+    held_out: OutOfFoldPredictions
     sample: Sample | None
     probe_reward: Array | None
 
 
+@stored("grounding", "spaces", "scored", "probe", "model", "evidence", "diagnostics")
 @dataclass(frozen=True, eq=False)
-class _Version1:
+class Saved:
+    """A fitted model, with what is needed to recognise its simulator and its logs."""
+
     spaces: str
-    scored: bool
+    scored: bool  # the simulator has `score`, so only the dynamics were fitted
     probe: _Probe
     model: Model
-
-
-@dataclass(frozen=True, eq=False)
-class Saved(_Version1):
-    evidence: _Evidence | None = None
+    evidence: _Evidence | None  # None from format version 1
+    diagnostics: tuple[Diagnostic, ...]
 
     @classmethod
-    def of(cls, base: BatchedSimulator, grounding: Grounding, logs: Transitions) -> "Saved":
+    def of(
+        cls, base: BatchedSimulator, grounding: Grounding, logs: Transitions, diagnostics: list[Diagnostic]
+    ) -> "Saved":
         rows = np.linspace(0, len(logs) - 1, min(base.max_batch, 16)).astype(int)
         observation, action = logs.observation[rows], logs.action[rows]
         reached, reward = (
             once if np.allclose(once, again, rtol=1e-6, atol=1e-7) else None
             for once, again in zip(*(_step_once(base, observation, action, s) for s in (0, 1)), strict=True)
         )
-        evidence = _Evidence(_digest_of(logs, base), grounding.twins, grounding.sample, reward)
-        return cls(
-            _spaces(base), base.can_score, _Probe(observation, action, reached), grounding.model, evidence
-        )
+        evidence = _Evidence(_digest_of(logs, base), grounding.held_out, grounding.sample, reward)
+        probe = _Probe(observation, action, reached)
+        return cls(_spaces(base), base.can_score, probe, grounding.model, evidence, tuple(diagnostics))
 
     @classmethod
     def read(cls, path: str | PathLike[str]) -> "Saved":
-        versions: Any = cls | _Version1
-        return cls(**vars(read_archive(path, _KIND, _FORMAT_VERSION, versions)))
+        return read_archive(path, _KIND, _FORMAT_VERSION, migrate)
 
     def write(self, path: str | PathLike[str]) -> None:
         write_archive(path, _KIND, _FORMAT_VERSION, self)
 
     def mismatch(self, base: BatchedSimulator, name: object) -> str | None:
-        """Raises if the correction cannot go onto this simulator at all. `name` is how messages call it."""
+        """Say why this is not the simulator that was grounded, if it is not. `name` is for messages.
+
+        Raises if the correction cannot go onto it at all. With `score`, the reward is free to change.
+        """
         require_sync(base, "A grounded simulator")
+        had, has = " and a score" if self.scored else "", "" if base.can_score else " and no score"
         if _spaces(base) != self.spaces or (self.scored and not base.can_score):
             raise InputError(
-                f"{name} corrects a simulator with {self.spaces}{' and a score' * self.scored}, but this "
-                f"one has {_spaces(base)}{' and no score' * (not base.can_score)}. "
+                f"{name} corrects a simulator with {self.spaces}{had}, but this "
+                f"one has {_spaces(base)}{has}. "
                 "Pass the simulator that was grounded."
             )
-        expected = self.probe.reached, self.evidence and self.evidence.probe_reward
+        expected = (
+            self.probe.reached,
+            self.evidence.probe_reward if self.evidence and not self.scored else None,
+        )
         found = _step_once(base, self.probe.observation, self.probe.action, 0)
         if all(
             e is None or np.allclose(f, e, rtol=1e-4, atol=1e-5) for f, e in zip(found, expected, strict=True)
@@ -94,7 +107,7 @@ class Saved(_Version1):
         )
 
     def grounding_for(self, base: BatchedSimulator, logs: Transitions, name: object) -> Grounding:
-        """A correction of anything else would give a confident wrong number, so that is refused."""
+        """Return the grounding for reuse. Refuse another simulator or other logs, where it would mislead."""
         if (reason := self.mismatch(base, name)) is not None:
             raise InputError(reason)
         if self.evidence is None:
@@ -104,7 +117,7 @@ class Saved(_Version1):
             )
         if self.evidence.logs != _digest_of(logs, base) or self.scored != base.can_score:
             raise InputError(f"{name} was grounded on other logs or rewards. Pass those, or ground it again.")
-        return Grounding(self.model, self.evidence.twins, self.evidence.sample)
+        return Grounding(self.model, self.evidence.held_out, self.evidence.sample)
 
 
 def _digest_of(logs: Transitions, base: BatchedSimulator) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 from offenv.core.arrays import Array
+from offenv.core.diagnostics import Diagnostic
 from offenv.core.errors import InputError, warn
 from offenv.core.protocols import BatchedSimulator
 from offenv.core.spec import Space, clip_to
@@ -25,13 +26,16 @@ class GroundedSimulator:
     """
 
     def __init__(self, base: BatchedSimulator, saved: Saved) -> None:
-        self._saved, self._simulator = saved, saved.model.onto(base)
+        self._saved, self._simulator = saved, saved.model.wrap(base)
         spec = base.spec
         self.observation_space, self.action_space = spec.observation_space, spec.action_space
         self.observation_names, self.dt = spec.observation_names, spec.dt
         self.angles, self.quaternions, self.exogenous = spec.angles, spec.quaternions, spec.exogenous
         self.reward_range, self.step_limit = spec.reward_range, base.step_limit
-        self.max_batch, self.step_cost = self._simulator.max_batch, self._simulator.step_cost
+        self.max_batch, self.step_cost = (
+            self._simulator.max_batch,
+            self._simulator.step_cost + self._simulator.correction_cost,
+        )
         self._reset_cost = self._simulator.reset_cost
         if base.can_score:
             self.score = base.score
@@ -40,6 +44,11 @@ class GroundedSimulator:
     def corrections(self) -> tuple[str, ...]:
         """What was corrected, in words. Empty if the logs gave no reason to correct anything."""
         return tuple(self._saved.model.describe())
+
+    @property
+    def diagnostics(self) -> tuple[Diagnostic, ...]:
+        """What the checks on the logs found. With a "fatal" one, the corrections are not to be relied on."""
+        return self._saved.diagnostics
 
     def reset(self, n: int, rng: np.random.Generator) -> tuple[Any, Array]:
         if n < 1:
@@ -55,7 +64,7 @@ class GroundedSimulator:
         return self._simulator.sync(state, _conformed(obs, self.observation_space, len(state.members), "obs"))
 
     def as_env(self, max_episode_steps: int | None = None) -> gymnasium.Env:
-        """One copy as a Gymnasium environment, truncated at the base simulator's step limit by default."""
+        """Return one copy as a Gymnasium environment, by default truncated at the base's step limit."""
         return SimulatorEnv(self, max_episode_steps or self.step_limit)
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -75,7 +84,7 @@ class GroundedSimulator:
 
 
 def grounding_in(source: Any, base: BatchedSimulator, logs: Transitions) -> Grounding:
-    """`source` is what `ground` returned for this simulator and these logs, or the file of its `save`."""
+    """Open a grounding for reuse. `source` is what `ground` returned, or the file of its `save`."""
     if isinstance(source, GroundedSimulator):
         return source._saved.grounding_for(base, logs, "The grounded simulator")
     if not isinstance(source, str | PathLike):

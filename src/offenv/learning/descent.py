@@ -15,7 +15,7 @@ _WEIGHT_DECAY = 1e-2
 _ADAM = optax.scale_by_adam(b2=0.99)
 
 
-def at_rest(optimiser: optax.GradientTransformation, parameters: Any) -> Any:
+def init_state(optimiser: optax.GradientTransformation, parameters: Any) -> Any:
     """Its first state. `init` itself would compile a program for each shape, only to make zeros."""
     shapes = jax.eval_shape(optimiser.init, parameters)
     return jax.tree.map(lambda shape: np.zeros(shape.shape, shape.dtype), shapes)
@@ -25,7 +25,7 @@ class Descent:
     """Parameters and validation rows that stay on the device from round to round."""
 
     def __init__(self, loss: Callable[[Any, Any], Any], parameters: Any, validation: Any) -> None:
-        self._loss, self._moments = loss, at_rest(_ADAM, parameters)
+        self._loss, self._moments = loss, init_state(_ADAM, parameters)
         self.parameters, self._validation = jax.device_put((parameters, validation))
 
     def run(self, batches: Any, rate: float) -> None:

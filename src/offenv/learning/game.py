@@ -9,7 +9,7 @@ import numpy as np
 import optax
 
 from offenv.core.progress import stage
-from offenv.learning.descent import at_rest
+from offenv.learning.descent import init_state
 
 # From the parameters, their running average and a batch, to a number.
 Payoff = Callable[[Any, Any, Any], jax.Array]
@@ -34,7 +34,7 @@ def play(
     lag, and the running average of about the last `memory` steps, which is the result, finds the centre.
     `draw` gives `STEPS_A_ROUND` batches, stacked.
     """
-    state = (parameters, parameters, at_rest(_ADAM, parameters), jax.tree.map(np.zeros_like, parameters))
+    state = (parameters, parameters, init_state(_ADAM, parameters), jax.tree.map(np.zeros_like, parameters))
     rounds = -(-steps // STEPS_A_ROUND)
     with stage(label, rounds) as advance:
         for index in range(rounds):

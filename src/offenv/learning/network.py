@@ -7,18 +7,22 @@ from itertools import pairwise
 import numpy as np
 
 from offenv.core.arrays import Array
+from offenv.storage.archive import stored
 
 _ROWS_AT_ONCE = 1024  # so that a layer stays in the cache
 
 
+@stored("networks", "weights", "biases")
 @dataclass(frozen=True, eq=False)
 class Networks:
+    """An ensemble of multilayer perceptrons with SiLU activations."""
+
     weights: tuple[Array, ...]  # (members, inputs, outputs) for each layer
     biases: tuple[Array, ...]  # (members, 1, outputs)
 
     @classmethod
     def initial(cls, members: int, widths: Sequence[int], rng: np.random.Generator) -> "Networks":
-        """Random features and a last layer of zeros, so that training starts from "nothing to say"."""
+        """Draw random hidden layers and a last layer of zeros, so that training starts from no correction."""
         shapes = list(pairwise(widths))
         weights = [rng.normal(0, fan_in**-0.5, (members, fan_in, fan_out)) for fan_in, fan_out in shapes]
         weights[-1][:] = 0
@@ -32,7 +36,7 @@ class Networks:
         return Networks(tuple(w[members] for w in self.weights), tuple(b[members] for b in self.biases))
 
     def predict(self, member: int, inputs: Array) -> Array:
-        """One member's outputs, `(rows, outputs)`."""
+        """Return one member's outputs, `(rows, outputs)`."""
         inputs = inputs.astype(np.float32, copy=False)
         pieces = [
             self.features(member, inputs[first : first + _ROWS_AT_ONCE]) @ self.weights[-1][member]

@@ -1,4 +1,7 @@
-"""Linear regression that adds one feature at a time, for as long as held-out rows approve."""
+"""Forward stepwise regression (orthogonal least squares), with the number of terms chosen by grouped CV.
+
+It works on each group's Gram matrix, so every fold and ensemble member is a weighted sum of those.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -18,29 +21,33 @@ _ENTRY_PRICE = 2.0  # in chi-squared, as in Akaike's criterion
 @dataclass(frozen=True, eq=False)
 class SparseFit:
     overall: Array  # (features,)
-    members: Array  # (members, features), from the split's halves
+    members: Array  # (members, features), one for each half-sample
     cross_fitted: Array  # (members, features), each without its own member fold
 
 
-def unit_grams(features: Array, target: Array, split: Split) -> Array:
-    """`(units, features + 1, features + 1)`: all that least squares needs to know, the target last."""
-    grams = np.empty((split.units, features.shape[1] + 1, features.shape[1] + 1))
-    for unit in range(split.units):
-        rows = np.flatnonzero(split.unit == unit)
+def group_grams(features: Array, target: Array, split: Split) -> Array:
+    """Return each group's Gram matrix, `(groups, features + 1, features + 1)`, with the target last."""
+    grams = np.empty((split.groups, features.shape[1] + 1, features.shape[1] + 1))
+    for group in range(split.groups):
+        rows = np.flatnonzero(split.group == group)
         block = np.column_stack([features[rows], target[rows]]).astype(np.float64)
-        grams[unit] = block.T @ block
+        grams[group] = block.T @ block
     return grams
 
 
 def fit_sparse(
-    grams: Array, rows: int, handicap: Array, split: Split, may_be_dense: bool = False
+    grams: Array, rows: int, selection_penalty: Array, split: Split, may_be_dense: bool = False
 ) -> SparseFit:
-    """`handicap` is how much more chi-squared each feature must explain than a plain one to be preferred."""
+    """Select and fit features, for all the data, for each member, and for cross-fitting.
+
+    `selection_penalty` is the extra chi-squared that each feature must explain to be preferred. With
+    `may_be_dense`, ridge regression on all features replaces the result if it is clearly better.
+    """
 
     def path(pool: _Pool, terms: int) -> Array:
-        return _greedy_path(pool.gram, rows * pool.share, handicap, terms)
+        return _greedy_path(pool.gram, rows * pool.share, selection_penalty, terms)
 
-    pools, most = _Pools(grams, split), min(_MOST_TERMS, len(handicap), rows // 10)
+    pools, most = _Pools(grams, split), min(_MOST_TERMS, len(selection_penalty), rows // 10)
     losses = pools.held_out_losses(lambda pool: path(pool, most))
     terms = _fewest_terms(losses)
     if may_be_dense and terms and (dense := _fit_dense(pools, losses[terms])) is not None:
@@ -48,48 +55,51 @@ def fit_sparse(
     overall = path(pools.whole, terms)[-1]
     return SparseFit(
         overall,
-        members=np.array([_refit(half.gram, overall != 0) for half in pools.halves]),
+        members=np.array([_refit(half.gram, overall != 0) for half in pools.half_samples]),
         cross_fitted=np.array([path(pool, terms)[-1] for pool in pools.without_member]),
     )
 
 
 class _Pool(NamedTuple):
     gram: Array
-    share: float  # of the units
+    share: float  # of the groups
 
 
 class _Pools:
-    """Every weighted sum of the units' grams that a fit needs, from one pass over them."""
+    """Every weighted sum of the groups' grams that a fit needs, from one pass over them."""
 
     def __init__(self, grams: Array, split: Split) -> None:
-        self._grams, self._held_out = grams, split.far_fold == np.unique(split.far_fold)[:, None]
+        self._grams, self._held_out = (
+            grams,
+            split.controller_fold == np.unique(split.controller_fold)[:, None],
+        )
         others = split.member_fold != np.arange(MEMBERS)[:, None]
-        weights = np.vstack([np.ones(split.units), split.halves, others, ~self._held_out])
+        weights = np.vstack([np.ones(split.groups), split.member_weights, others, ~self._held_out])
         self.whole, *rest = map(_Pool, np.tensordot(weights, grams, 1), weights.mean(axis=1))
-        self.halves, self.without_member = rest[:MEMBERS], rest[MEMBERS : 2 * MEMBERS]
+        self.half_samples, self.without_member = rest[:MEMBERS], rest[MEMBERS : 2 * MEMBERS]
         self._without_fold = rest[2 * MEMBERS :]
 
     def held_out_losses(self, fit: Callable[[_Pool], Array]) -> Array:
-        """Squared errors, `(candidates, units)`, of the coefficients that `fit` finds without each fold."""
-        by_unit = {}
+        """Return squared errors, `(candidates, groups)`, of what `fit` finds without each fold."""
+        by_group = {}
         for pool, held_out in zip(self._without_fold, self._held_out, strict=True):
             coefficients = fit(pool)
             errors = np.column_stack([coefficients, -np.ones(len(coefficients))])
             used = np.flatnonzero(errors.any(axis=0))
             errors = errors[:, used]
-            for unit in np.flatnonzero(held_out):
-                gram = self._grams[unit]
+            for group in np.flatnonzero(held_out):
+                gram = self._grams[group]
                 gram = gram if len(used) == len(gram) else gram[used][:, used]
-                by_unit[unit] = np.sum((errors @ gram) * errors, axis=1)
-        return np.column_stack([by_unit[unit] for unit in sorted(by_unit)])
+                by_group[group] = np.sum((errors @ gram) * errors, axis=1)
+        return np.column_stack([by_group[group] for group in sorted(by_group)])
 
 
 def _fit_dense(pools: _Pools, incumbent: Array) -> SparseFit | None:
-    """Ridge regression on every feature, if that clearly beats the sparse fit's held-out losses.
+    """Fit ridge regression on every feature, if that clearly beats the sparse fit's held-out losses.
 
     A response spread over many lags has no few terms that a greedy search could find.
     """
-    # Sized on all units, so that a feature which varies in only one is still held in without it.
+    # Sized on all groups, so that a feature which varies in only one is still held in without it.
     penalty = np.diag(np.diagonal(pools.whole.gram)[:-1] + 1e-12)
 
     def fitted(pool: _Pool, ridges: Sequence[float]) -> Array:
@@ -104,7 +114,7 @@ def _fit_dense(pools: _Pools, incumbent: Array) -> SparseFit | None:
     ridge = [_DENSE_RIDGES[best]]
     return SparseFit(
         fitted(pools.whole, ridge)[0],
-        members=np.concatenate([fitted(half, ridge) for half in pools.halves]),
+        members=np.concatenate([fitted(half, ridge) for half in pools.half_samples]),
         cross_fitted=np.concatenate([fitted(pool, ridge) for pool in pools.without_member]),
     )
 
@@ -117,16 +127,16 @@ def _refit(gram: Array, used: Array) -> Array:
 
 
 def _fewest_terms(losses: Array) -> int:
-    """The shortest path that is about as good as the best, or zero unless that clearly beats nothing."""
+    """Choose the number of terms by the one-standard-error rule; zero unless that clearly beats no terms."""
     excess = losses - losses[np.argmin(losses.sum(axis=1))]
-    luck = excess.std(axis=1) * np.sqrt(losses.shape[1]) + 1e-7 * losses[0].sum()
-    terms = int(np.argmax(excess.sum(axis=1) <= luck))
+    standard_error = excess.std(axis=1) * np.sqrt(losses.shape[1]) + 1e-7 * losses[0].sum()
+    terms = int(np.argmax(excess.sum(axis=1) <= standard_error))
     return next((k for k in range(terms, 0, -1) if clearly_better(losses[k], losses[0])), 0)
 
 
-def _greedy_path(gram: Array, rows: float, handicap: Array, terms: int) -> Array:
-    """Coefficients with 0, 1, ..., `terms` features, by a Cholesky factorisation that picks its pivots."""
-    width = len(handicap)
+def _greedy_path(gram: Array, rows: float, selection_penalty: Array, terms: int) -> Array:
+    """Return the coefficients with 0, 1, ..., `terms` features, by a pivoted Cholesky factorisation."""
+    width = len(selection_penalty)
     size = np.diag(gram)[:width]
     left, overlap, unexplained = size * (1 + _RIDGE), gram[:width, width].copy(), gram[width, width]
     factor, basis = np.zeros((terms, width)), np.zeros((terms, width))
@@ -135,7 +145,7 @@ def _greedy_path(gram: Array, rows: float, handicap: Array, terms: int) -> Array
         usable = left > smallest
         gain = overlap**2 / np.where(usable, left, np.inf)
         variance = max(unexplained - gain.max(), 0) / max(rows, 1)
-        merit = np.where(usable, gain - (_ENTRY_PRICE + handicap) * variance, 0)
+        merit = np.where(usable, gain - (_ENTRY_PRICE + selection_penalty) * variance, 0)
         best = int(np.argmax(merit))
         if merit[best] <= 0:
             path[k + 1 :] = path[k]
@@ -154,7 +164,7 @@ def _greedy_path(gram: Array, rows: float, handicap: Array, terms: int) -> Array
 
 
 def least_squares(features: Array, targets: Array, ridge: float = _RIDGE) -> Array:
-    """Coefficients, with a ridge relative to each feature's own size."""
+    """Return least-squares coefficients, with a ridge relative to each feature's own size."""
     features = features.astype(np.float64, copy=False)
     gram = features.T @ features
     penalty = np.diag(ridge * np.diag(gram) + 1e-12 * np.trace(gram) / len(gram) + 1e-300)

@@ -6,17 +6,21 @@ import numpy as np
 
 from offenv.core.arrays import Array
 from offenv.learning.scaling import Scaling
+from offenv.storage.archive import stored
 
-_ANCHORS = 192
+_ANCHORS = 192  # more would follow the data more closely, and slow every corrected step
 _SAMPLE = 8192
 _THINNEST = 0.15  # in standard deviations: how thick a direction with no variation is taken to be
-_SMALLEST_RADIUS = 0.5
+_SMALLEST_RADIUS = 0.5  # of a ball, in standard deviations
 
 
+@stored("support", "scaling", "reach", "anchors", "radius", sphering="whitening")
 @dataclass(frozen=True, eq=False)
 class Support:
+    """Two measures of the data's support: a wide ellipsoid, and balls around anchors chosen from the data."""
+
     scaling: Scaling
-    sphering: Array
+    whitening: Array
     reach: float
     anchors: Array
     radius: float
@@ -26,8 +30,8 @@ class Support:
         scaling = Scaling.of(points)
         sample = scaling(points[rng.permutation(len(points))[:_SAMPLE]]).astype(np.float32)
         variances, axes = np.linalg.eigh(sample.T @ sample / len(sample))
-        sphering = axes / np.sqrt(np.abs(variances) + _THINNEST**2)
-        reach = max(np.quantile(np.linalg.norm(sample @ sphering, axis=1), 0.999), 3.0)
+        whitening = axes / np.sqrt(np.abs(variances) + _THINNEST**2)
+        reach = max(np.quantile(np.linalg.norm(sample @ whitening, axis=1), 0.999), 3.0)
         # Each anchor is the point farthest from the earlier ones, so that thin outskirts get theirs too.
         anchors, distance = [], np.full(len(sample), np.inf)
         for _ in range(min(_ANCHORS, len(sample))):
@@ -35,15 +39,15 @@ class Support:
             offset = sample - anchors[-1]
             distance = np.minimum(distance, np.einsum("ij,ij->i", offset, offset))
         radius = max(np.sqrt(distance.max()), _SMALLEST_RADIUS)
-        return cls(scaling, sphering, float(1.5 * reach), np.array(anchors), float(radius))
+        return cls(scaling, whitening, float(1.5 * reach), np.array(anchors), float(radius))
 
-    def broadly(self, points: Array) -> Array:
-        """One inside an ellipsoid well around the data."""
-        sphered = self.scaling(points) @ self.sphering
-        return _fade(np.sqrt(np.einsum("ij,ij->i", sphered, sphered)), self.reach)
+    def mahalanobis_weight(self, points: Array) -> Array:
+        """Return 1 within 1.5 times the data's own Mahalanobis radius, and fade as a Gaussian beyond."""
+        whitened = self.scaling(points) @ self.whitening
+        return _fade(np.sqrt(np.einsum("ij,ij->i", whitened, whitened)), self.reach)
 
-    def closely(self, points: Array) -> Array:
-        """One near an actual data point."""
+    def nearest_neighbour_weight(self, points: Array) -> Array:
+        """Return 1 within `radius` of the nearest anchor, and fade as a Gaussian beyond."""
         scaled = np.clip(self.scaling(points), -1e6, 1e6).astype(np.float32)
         half_norms = np.sum(self.anchors**2, axis=1, keepdims=True) / 2
         pieces = np.array_split(scaled, len(scaled) // 2048 + 1)

@@ -1,4 +1,4 @@
-"""Remove from a series what its own past predicts.
+"""Prewhitening: filter a series by an autoregressive model of itself, which leaves its innovations.
 
 A controller reacts to a lasting disturbance, so plain regression mistakes the disturbance for an effect of
 the state and action. Filtering both sides until the errors are white leaves only true effects.
@@ -14,7 +14,7 @@ _WHITE_FLOOR = 0.002
 
 
 def autocorrelation(series: Array, position: Array, lags: int) -> Array:
-    """At lags 0 to `lags`, about zero; `position` counts rows since the series last began anew."""
+    """Return the autocorrelation about zero at lags 0 to `lags`. `position` counts rows within a sequence."""
     correlation = np.zeros(lags + 1)
     correlation[0] = 1
     for lag in range(1, min(lags, len(series) - 1) + 1):
@@ -25,7 +25,10 @@ def autocorrelation(series: Array, position: Array, lags: int) -> Array:
 
 
 def whitening_taps(series: Array, position: Array, most: int) -> Array:
-    """`(rows, most + 1)`: each row's weights on itself and earlier rows; (1, 0, ...) for white noise."""
+    """Fit an autoregressive model of order up to `most` by the Yule-Walker equations, chosen by BIC.
+
+    Return each row's weights on itself and earlier rows, `(rows, most + 1)`; (1, 0, ...) for white noise.
+    """
     correlation = autocorrelation(series, position, most)
     correlation[1:] /= 1 + _WHITE_FLOOR
     filters, variances = np.zeros((most + 1, most + 1)), np.ones(most + 1)
@@ -43,6 +46,7 @@ def whitening_taps(series: Array, position: Array, most: int) -> Array:
 
 
 def whiten(taps: Array, values: Array) -> Array:
+    """Apply the filter from `whitening_taps` to values, `(rows,)` or `(rows, columns)`."""
     lags = [lag for lag in range(min(taps.shape[1], len(taps))) if taps[:, lag].any()]
     if lags == [0]:
         return values

@@ -10,7 +10,7 @@ from offenv.core.progress import stage
 from offenv.core.shipping import Crate
 from offenv.parallel.fingerprint import fingerprint
 from offenv.parallel.task import Parcel, delivered, run
-from offenv.parallel.workers import Call
+from offenv.parallel.workers import Call, ThisProcess, Workers
 
 
 class DaskWorkers:
@@ -76,3 +76,8 @@ def _parcel(value: Any) -> Parcel:
         "Pass a function that makes the simulator, and policies from load_policy or from their own file.",
     ):
         return Parcel(Crate.of(value))
+
+
+def workers_of(client: Any) -> Workers:
+    """Return the Dask client's workers, or this process if there is no client."""
+    return ThisProcess() if client is None else DaskWorkers(client)

@@ -29,14 +29,6 @@ class ThisProcess:
                 advance(1)
 
 
-def workers_of(client: Any) -> Workers:
-    if client is None:
-        return ThisProcess()
-    from offenv.parallel.dask_workers import DaskWorkers
-
-    return DaskWorkers(client)
-
-
 def in_order(workers: Workers, calls: Sequence[Call], label: str) -> list[Any]:
     results = dict(workers.map(calls, label))
     return [results[number] for number in range(len(calls))]

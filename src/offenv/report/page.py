@@ -6,7 +6,7 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, TemplateError
 
-from offenv.core import backtest, comparison, text
+from offenv.core import backtest, comparison, results, text
 from offenv.core.backtest import Backtest
 from offenv.core.comparison import Comparison
 from offenv.core.errors import InputError
@@ -62,7 +62,7 @@ def _render(result: Result) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    pages.globals |= {"text": text, "Axis": Axis, "panel": panel}  # pyright: ignore[reportAttributeAccessIssue]
+    pages.globals |= {"text": text, "results": results, "Axis": Axis, "panel": panel}  # pyright: ignore[reportAttributeAccessIssue]
     if isinstance(result, Estimate):
         return pages.get_template("estimate.html").render(estimate=result)
     if isinstance(result, Comparison):

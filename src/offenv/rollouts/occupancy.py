@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from offenv.core.arrays import Array
+from offenv.rollouts.metrics import StepBatch
 
 _CAPACITY = 60_000
 _MOST_CELLS = 6_000_000
@@ -44,8 +45,8 @@ class OccupancyRecorder:
         self._chunks: list[list[Array]] = []
         self._rows = 0
 
-    def record(self, time: int, alive: Array, episode: Array, earned: Array, *step: Array) -> None:
-        """`earned` is the return before this step; `step` is Occupancy's first five fields."""
+    def record(self, time: int, alive: Array, episode: Array, earned: Array, step: StepBatch) -> None:
+        """Keep some of the living copies' steps. `earned` is each one's return before this step."""
         priority = self._rng.random(len(alive)) / self._gamma**time
         kept = np.flatnonzero(alive & (priority < self._rate))
         columns = [priority, episode, earned, *step]

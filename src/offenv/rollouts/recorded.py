@@ -6,6 +6,7 @@ from offenv.core.errors import InputError, warn
 from offenv.core.objective import Objective
 from offenv.core.protocols import Policy
 from offenv.core.transitions import Transitions
+from offenv.rollouts.metrics import STANDARD_METRICS, StepBatch, accumulate
 from offenv.rollouts.occupancy import OccupancyRecorder
 from offenv.rollouts.run import Rollouts
 
@@ -13,12 +14,13 @@ _FEWEST_EPISODES = 10
 
 
 def as_rollouts(steps: Transitions, objective: Objective, rng: np.random.Generator, what: str) -> Rollouts:
+    """Turn recorded episodes into rollouts. `what` is how messages refer to them."""
     if steps.episodes < _FEWEST_EPISODES:
         raise InputError(
             f"{what} hold {steps.episodes} episodes. Simulate {_FEWEST_EPISODES} or more; hundreds are "
             "better."
         )
-    terminated = steps.terminated[steps.first_rows + steps.lengths - 1] & (steps.lengths <= objective.steps)
+    terminated = steps.terminated[steps.first_rows + steps.lengths - 1]
     if (short := ~terminated & (steps.lengths < objective.steps)).any():
         raise InputError(
             f"{what} have an episode that stops after {steps.lengths[short].min()} of {objective.steps} "
@@ -26,20 +28,18 @@ def as_rollouts(steps: Transitions, objective: Objective, rng: np.random.Generat
             "without terminating. Mark terminations, simulate whole episodes, or give a shorter horizon."
         )
     recorder = OccupancyRecorder(objective.gamma, steps.observation[0].size, rng)
-    returns = np.zeros(steps.episodes)
+    totals = {name: np.zeros(steps.episodes) for name in STANDARD_METRICS}
+    returns = totals["return"]
     for time in range(min(objective.steps, steps.lengths.max())):
         episodes = np.flatnonzero(steps.lengths > time)
-        rows = steps.first_rows[episodes] + time
-        step = (steps.observation, steps.action, steps.reward, steps.next_observation, steps.terminated)
-        recorder.record(
-            time, np.ones(len(rows), bool), episodes, returns[episodes], *(each[rows] for each in step)
+        step = StepBatch(
+            *(getattr(steps, name)[steps.first_rows[episodes] + time] for name in StepBatch._fields)
         )
-        returns[episodes] += objective.gamma**time * steps.reward[rows]
+        recorder.record(time, np.ones(len(episodes), bool), episodes, returns[episodes], step)
+        accumulate(STANDARD_METRICS, totals, episodes, step, objective.gamma**time)
     error, members = float(returns.std(ddof=1) / np.sqrt(len(returns))), np.zeros(len(returns), int)
     first = steps.observation[steps.first_rows]
-    return Rollouts(
-        float(returns.mean()), error, returns, returns, terminated, first, members, recorder.finish(returns)
-    )
+    return Rollouts(float(returns.mean()), error, totals, returns, first, members, recorder.finish(returns))
 
 
 def warn_if_anothers(policy: Policy, steps: Transitions, what: str) -> None:

@@ -1,4 +1,4 @@
-"""Give each logged step a twin: what a simulator does from the same observation and action."""
+"""One-step predictions: what a simulator does from each logged observation and action."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
@@ -12,15 +12,16 @@ from offenv.core.protocols import BatchedSimulator
 from offenv.core.transitions import Transitions
 from offenv.rollouts import lockstep
 
-# (the twins' observation, the logged one, each copy's variant, the step) to where the copies are synced.
-Settle = Callable[[Array, Array, Array, int], Array]
+# An observer's measurement update. It is given the predicted observations, the logged ones, each copy's
+# variant and the step number, and returns the state estimates that the copies are synced to.
+Observer = Callable[[Array, Array, Array, int], Array]
 
 
 @dataclass(frozen=True, eq=False)
 class Replay:
-    """Every field is `(variants, rows, ...)`."""
+    """A simulator's one-step predictions of the logs. Every field is `(variants, rows, ...)`."""
 
-    start: Array  # the observation that the twin stepped from
+    start: Array  # the state estimate that the simulator stepped from
     observation: Array
     reward: Array
     terminated: Array
@@ -35,7 +36,7 @@ def replay(
     logs: Transitions,
     actions: Array,
     rng: np.random.Generator,
-    settle: Settle | None = None,
+    observer: Observer | None = None,
     begin: Callable[[Any, Array], None] | None = None,
 ) -> Replay:
     """Replay the logs once for each variant of their `actions`, `(variants, rows, ...)`.
@@ -44,7 +45,9 @@ def replay(
     `begin` is shown each new state, and the episode that each of its copies will follow.
     """
     shape = (len(actions), len(logs))
-    start, twin = (np.empty(shape + logs.observation.shape[1:], logs.observation.dtype) for _ in range(2))
+    start, predicted = (
+        np.empty(shape + logs.observation.shape[1:], logs.observation.dtype) for _ in range(2)
+    )
     rewards, terminations = np.empty(shape), np.empty(shape, bool)
     lengths = np.tile(logs.lengths, len(actions))
     with stage("Replaying the logs", lengths.sum()) as advance:
@@ -55,22 +58,22 @@ def replay(
                 begin(state, episodes)
             for time, (rows, running) in enumerate(lockstep.steps(logs, episodes)):
                 target = logs.observation[rows]
-                if settle is not None:
-                    target = settle(observation, target, variant, time)
+                if observer is not None:
+                    target = observer(observation, target, variant, time)
                 state = sim.sync(state, target)
                 state, observation, reward, terminated = sim.step(state, actions[variant, rows], rng, running)
                 at = variant[running], rows[running]
-                start[at], twin[at] = target[running], observation[running]
+                start[at], predicted[at] = target[running], observation[running]
                 rewards[at], terminations[at] = reward[running], terminated[running]
                 advance(running.sum())
             del state
-    valid = ~np.isnan(rewards) & ~_stuck(logs, start, twin, terminations)
-    return Replay(start, twin, np.nan_to_num(rewards), terminations, valid)
+    valid = ~np.isnan(rewards) & ~_stuck(logs, start, predicted, terminations)
+    return Replay(start, predicted, np.nan_to_num(rewards), terminations, valid)
 
 
-def _stuck(logs: Transitions, start: Array, twin: Array, terminated: Array) -> Array:
-    """Steps after which a twin that terminated on its own never did anything but terminate or stand still."""
-    still = (twin == start).reshape(*terminated.shape, -1).all(axis=-1)
+def _stuck(logs: Transitions, start: Array, predicted: Array, terminated: Array) -> Array:
+    """Find the steps after a copy terminated on its own, if it then only terminated or stood still."""
+    still = (predicted == start).reshape(*terminated.shape, -1).all(axis=-1)
     last_rows = (logs.first_rows + logs.lengths - 1)[logs.episode]
     lively = np.cumsum(~terminated & ~still, axis=1)
     ends = np.cumsum(terminated, axis=1) - terminated

@@ -26,6 +26,8 @@ class _Copies:
 class CheckedSimulator:
     """Copies every array on its way in and out, so that neither side can corrupt the other's."""
 
+    correction_cost = 0.0
+
     def __init__(self, simulator: Any, *, takes_active: bool = False) -> None:
         """`takes_active` says that the simulator's step takes the mask, to skip the other rows."""
         self._simulator = simulator

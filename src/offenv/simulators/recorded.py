@@ -1,6 +1,5 @@
 """What stands in for a simulator that lives elsewhere: its spaces, and nothing that runs."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, NoReturn
@@ -45,10 +44,10 @@ class RecordedSimulator:
 
 
 class AbsentSimulator:
-    """An infinite step cost tells estimators to do without further rollouts."""
+    """The spaces of a simulator that cannot be run. Estimators do without further rollouts."""
 
     can_sync = can_score = unlimited = False
-    max_batch, step_cost, reset_cost = 4096, math.inf, math.inf
+    max_batch, step_cost, reset_cost, correction_cost = 4096, 1.0, 1.0, 0.0
 
     def __init__(self, source: RecordedSimulator, rollouts: list[Logs], logs: Logs) -> None:
         episodes = [episode for each in (*rollouts, logs) for episode in each]

@@ -31,7 +31,7 @@ def regions_to_log(problem: Problem, occupancy: Occupancy, overlap: Overlap) -> 
     spec, logs, objective = problem.sim.spec, problem.logs, problem.objective
     left = objective.steps - occupancy.time[overlap.rows]
     at_stake = left if objective.gamma == 1 else 1 - objective.gamma**left
-    need = np.minimum(overlap.remoteness, _FARTHEST) ** 2 * at_stake
+    need = np.minimum(overlap.distance, _FARTHEST) ** 2 * at_stake
     if not need.any():
         return ()
     need = need / need.sum()

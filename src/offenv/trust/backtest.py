@@ -52,8 +52,8 @@ def score(estimates: dict[str, Estimate], returns: Mapping[str, Array], confiden
     pooled = sum(squares.values()), sum(len(own) - 1 for own in returns.values())
     real = {}
     for name, own in returns.items():
-        total, freedom = (squares[name], len(own) - 1) if len(own) >= _ENOUGH_EPISODES else pooled
-        noise = stdtrit(freedom, (1 + confidence) / 2) * np.sqrt(total / freedom / len(own)) if freedom else 0
+        total, dof = (squares[name], len(own) - 1) if len(own) >= _ENOUGH_EPISODES else pooled
+        noise = stdtrit(dof, (1 + confidence) / 2) * np.sqrt(total / dof / len(own)) if dof else 0
         real[name] = Real(float(own.mean()), float(noise), len(own))
 
     truth, noise = np.array([(each.value, each.half_width) for each in real.values()]).T

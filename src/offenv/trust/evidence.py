@@ -10,7 +10,7 @@ from gymnasium.spaces import Box
 from offenv.core.arrays import Array, digest
 from offenv.core.errors import InputError
 from offenv.core.seeds import stream
-from offenv.trust.judge import Case
+from offenv.trust.verdict import Evaluation
 
 _PERIODS, _MOST_COLUMNS = 40, 8
 _FEWEST_STEPS = 3  # in a period, for its quantiles to be drawn
@@ -18,40 +18,42 @@ _PROBE_STEPS = 20
 _PACKAGES = ("offenv", "numpy", "jax", "gymnasium")
 
 
-def gather_evidence(case: Case) -> dict[str, Any]:
-    drift, names = case.raw.drift, case.problem.logs.observation_names
+def gather_evidence(evaluation: Evaluation) -> dict[str, Any]:
+    multi_step, names = evaluation.raw.multi_step, evaluation.problem.logs.observation_names
     errors = []
-    if drift is not None:
-        for index in np.argsort(-drift.before / drift.motion):
-            sizes = _short(np.array([drift.motion[index], drift.before[index], drift.after[index]]))
+    if multi_step is not None:
+        for index in np.argsort(-multi_step.before / multi_step.motion):
+            sizes = _short(
+                np.array([multi_step.motion[index], multi_step.before[index], multi_step.after[index]])
+            )
             row = dict(zip(("motion", "simulator", "grounded"), sizes, strict=True))
-            errors.append({"column": names[drift.columns[index]], **row})
+            errors.append({"column": names[multi_step.columns[index]], **row})
     return {
-        "trajectories": _trajectories(case),
+        "trajectories": _trajectories(evaluation),
         "errors": errors,
-        "steps_ahead": None if drift is None else drift.steps,
-        "overlap": _overlap_in_time(case),
+        "steps_ahead": None if multi_step is None else multi_step.steps,
+        "overlap": _overlap_in_time(evaluation),
         "versions": {"python": platform.python_version(), **{name: version(name) for name in _PACKAGES}},
-        "hashes": _hashes(case),
+        "hashes": _hashes(evaluation),
     }
 
 
-def _trajectories(case: Case) -> list[dict[str, Any]]:
+def _trajectories(evaluation: Evaluation) -> list[dict[str, Any]]:
     """For the reward and the columns that the simulator gets most wrong: quantiles over time."""
-    logs, raw, spec = case.problem.logs, case.raw, case.problem.sim.spec
-    sources = {"simulated": case.simulated.occupancy, "logged": logs}
+    logs, raw, spec = evaluation.problem.logs, evaluation.raw, evaluation.problem.sim.spec
+    sources = {"simulated": evaluation.simulated.occupancy, "logged": logs}
     if raw.sim is not None:
         sources["grounded"] = raw.occupancy
     columns = np.setdiff1d(np.arange(len(logs.observation_names)), spec.exogenous)
-    if raw.drift is not None:
-        columns = raw.drift.columns[np.argsort(-raw.drift.before / raw.drift.motion)]
+    if raw.multi_step is not None:
+        columns = raw.multi_step.columns[np.argsort(-raw.multi_step.before / raw.multi_step.motion)]
     panels = [("reward", {kind: source.reward for kind, source in sources.items()})]
     if isinstance(spec.observation_space, Box):
         panels += [
             (logs.observation_names[c], {kind: source.observation[:, c] for kind, source in sources.items()})
             for c in columns[:_MOST_COLUMNS]
         ]
-    periods = {kind: _periods(source.time, case) for kind, source in sources.items()}
+    periods = {kind: _periods(source.time, evaluation) for kind, source in sources.items()}
     return [
         {
             "column": name,
@@ -66,14 +68,16 @@ def _trajectories(case: Case) -> list[dict[str, Any]]:
     ]
 
 
-def _overlap_in_time(case: Case) -> list[list[float]]:
-    periods = _periods(case.raw.occupancy.time[case.overlap.rows], case)
-    return [[time, round(float(np.mean(case.overlap.remoteness[rows] <= 1)), 3)] for time, rows in periods]
+def _overlap_in_time(evaluation: Evaluation) -> list[list[float]]:
+    periods = _periods(evaluation.raw.occupancy.time[evaluation.overlap.rows], evaluation)
+    return [
+        [time, round(float(np.mean(evaluation.overlap.distance[rows] <= 1)), 3)] for time, rows in periods
+    ]
 
 
-def _periods(time: Array, case: Case) -> list[tuple[float, Array]]:
+def _periods(time: Array, evaluation: Evaluation) -> list[tuple[float, Array]]:
     """The middle of each period that the policy reaches, and the rows in it."""
-    last = max(case.simulated.occupancy.time.max(), case.raw.occupancy.time.max())
+    last = max(evaluation.simulated.occupancy.time.max(), evaluation.raw.occupancy.time.max())
     length = int(last) // _PERIODS + 1
     periods = [
         (start, np.flatnonzero(time // length == start // length)) for start in range(0, last + 1, length)
@@ -81,14 +85,14 @@ def _periods(time: Array, case: Case) -> list[tuple[float, Array]]:
     return [(start + (length - 1) / 2, rows) for start, rows in periods if len(rows) >= _FEWEST_STEPS]
 
 
-def _hashes(case: Case) -> dict[str, str]:
+def _hashes(evaluation: Evaluation) -> dict[str, str]:
     """The simulator and the policy are black boxes, so they are known by what they do with the logs."""
-    logs, sim, rng = case.problem.logs, case.problem.sim, stream(0, "hashes")
-    memory, ended = case.policy.reset(1), not case.problem.can_simulate
-    state, observation = (None, case.simulated.returns) if ended else sim.reset(1, rng)
+    logs, sim, rng = evaluation.problem.logs, evaluation.problem.sim, stream(0, "hashes")
+    memory, ended = evaluation.policy.reset(1), not evaluation.problem.can_simulate
+    state, observation = (None, evaluation.simulated.returns) if ended else sim.reset(1, rng)
     simulated, chosen = [observation], []
     for row in range(min(_PROBE_STEPS, logs.lengths[0])):
-        memory, action = case.policy.act(memory, logs.observation[[row]], stream(row, "hashes"))
+        memory, action = evaluation.policy.act(memory, logs.observation[[row]], stream(row, "hashes"))
         chosen.append(action)
         try:
             if not ended:

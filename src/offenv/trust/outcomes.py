@@ -1,10 +1,11 @@
 """More than a mean: how single episodes turn out, and whether the ensemble agrees on that."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from offenv.estimators.problem import Doubt
+from offenv.core.diagnostics import Diagnostic
 from offenv.rollouts.run import Rollouts, member_spread
 
 _LEVELS = (0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95)
@@ -23,20 +24,21 @@ def outcomes(rollouts: Rollouts) -> dict[str, Any]:
     }
 
 
-def split_ensemble(rollouts: Rollouts) -> Doubt | None:
-    """An average of success and failure is a return that no member expects."""
+def split_ensemble(rollouts: Rollouts) -> Iterator[Diagnostic]:
+    """Warn if the members disagree: an average of success and failure is a return that none expects."""
     members = [rollouts.members == member for member in np.unique(rollouts.members)]
     chances = np.array([rollouts.terminated[own].mean() for own in members])
     ending = int(np.sum(chances > 0.5))
     if member_spread(1.0 * rollouts.terminated, rollouts.members) > _SPLIT and 0 < ending < len(members):
-        return Doubt(
+        yield Diagnostic(
+            "split-ensemble",
             f"The ensemble is split: in {ending} of {len(members)} corrected simulators most episodes "
-            f"terminate, and in the others most do not ({chances.min():.0%} to {chances.max():.0%})."
+            f"terminate, and in the others most do not ({chances.min():.0%} to {chances.max():.0%}).",
         )
-    if member_spread(rollouts.returns, rollouts.members) > _SPLIT * np.abs(rollouts.returns).mean():
+    elif member_spread(rollouts.returns, rollouts.members) > _SPLIT * np.abs(rollouts.returns).mean():
         values = [rollouts.returns[own].mean() for own in members]
-        return Doubt(
+        yield Diagnostic(
+            "split-ensemble",
             f"The ensemble is split: corrected simulators that fit the logs alike give returns from "
-            f"{min(values):.3g} to {max(values):.3g}."
+            f"{min(values):.3g} to {max(values):.3g}.",
         )
-    return None

@@ -18,11 +18,11 @@ _NEAR = 0.3  # in standard deviations of the logs; always counts as near, howeve
 @dataclass(frozen=True, eq=False)
 class Overlap:
     rows: Array  # drawn from the occupancy by weight
-    remoteness: Array  # of each from the logs; up to 1 is near
+    distance: Array  # of each from the logs; up to 1 is near
 
     @property
     def share(self) -> float:
-        return float(np.mean(self.remoteness <= 1))
+        return float(np.mean(self.distance <= 1))
 
 
 def overlap(spec: EnvSpec, logs: Transitions, occupancy: Occupancy, rng: np.random.Generator) -> Overlap:

@@ -13,7 +13,7 @@ from offenv.core.results import Estimate
 from offenv.estimators.problem import RawEstimate
 
 _DRAWS = 20_000
-_SHARED = 0.9  # so few members cannot show that two policies' errors are wholly alike
+_SHARED = 0.9  # shrinks the correlation of two policies' errors, which is estimated from only 8 members
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,23 +22,23 @@ class ErrorComponents:
 
     value: float
     error: float
-    freedom: float
+    dof: float
     of_rollouts: float = 0.0
     of_members: float = 0.0
-    samples: tuple[Array, ...] = ()  # the rollouts' noise is that of these means: returns, then spare starts
+    samples: tuple[Array, ...] = ()  # the rollouts' noise is that of these means: returns, then extra starts
     members: Array | None = None
 
     @classmethod
     def of(cls, estimate: Estimate, raw: RawEstimate) -> "ErrorComponents":
-        value, freedom, rollouts = estimate.value, raw.degrees_of_freedom, raw.rollouts
+        value, dof, rollouts = estimate.value, raw.degrees_of_freedom, raw.rollouts
         reach = max(abs(end - value) for end in estimate.interval)
-        error = reach / float(stdtrit(freedom, (1 + estimate.confidence) / 2))
+        error = reach / float(stdtrit(dof, (1 + estimate.confidence) / 2))
         if rollouts is None or (estimate.own_returns and raw.uses_logs):
-            return cls(value, error, freedom)
+            return cls(value, error, dof)
         noise = min(rollouts.standard_error, error)
         fitting = np.sqrt(max(min(raw.standard_error, error) ** 2 - noise**2, 0))
-        samples = rollouts.adjusted_returns, rollouts.spare
-        return cls(value, error, freedom, noise, fitting, samples, rollouts.members)
+        samples = rollouts.adjusted_returns, rollouts.extra_start_values
+        return cls(value, error, dof, noise, fitting, samples, rollouts.members)
 
 
 def rank(entrants: Sequence[ErrorComponents], confidence: float, rng: np.random.Generator) -> Ranking:
@@ -47,11 +47,11 @@ def rank(entrants: Sequence[ErrorComponents], confidence: float, rng: np.random.
         covariance[first, second] = covariance[second, first] = _covariance(entrants[first], entrants[second])
     variances, axes = np.linalg.eigh(covariance)
     root = axes * np.sqrt(np.maximum(variances, 0))  # pair by pair, the parts need not quite fit together
-    freedom, values = min(each.freedom for each in entrants), np.array([each.value for each in entrants])
+    dof, values = min(each.dof for each in entrants), np.array([each.value for each in entrants])
     errors = rng.standard_normal((_DRAWS, len(values))) @ root.T
-    draws = values + errors / np.sqrt(rng.chisquare(freedom, (_DRAWS, 1)) / freedom)
+    draws = values + errors / np.sqrt(rng.chisquare(dof, (_DRAWS, 1)) / dof)
     best = draws >= draws.max(axis=1, keepdims=True) - 1e-7 * np.abs(values).max()
-    half_widths = np.linalg.norm(root[:, None] - root, axis=2) * stdtrit(freedom, (1 + confidence) / 2)
+    half_widths = np.linalg.norm(root[:, None] - root, axis=2) * stdtrit(dof, (1 + confidence) / 2)
     chances = np.mean(best / best.sum(axis=1, keepdims=True), axis=0)
     return Ranking(tuple(chances.tolist()), tuple(map(tuple, half_widths.tolist())))
 

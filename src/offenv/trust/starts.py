@@ -6,60 +6,63 @@ from dataclasses import replace
 import numpy as np
 
 from offenv.core.arrays import Array
+from offenv.core.diagnostics import Diagnostic, Severity
 from offenv.core.protocols import Policy
 from offenv.core.seeds import stream
 from offenv.core.words import listed
-from offenv.estimators.problem import Doubt, Problem, RawEstimate
+from offenv.estimators.problem import Problem, RawEstimate
 from offenv.learning.scaling import Scaling
 from offenv.rollouts.run import Rollouts, roll_out
 
-_BY_LUCK = 1e-3  # over all columns
+_FALSE_ALARMS = 1e-3  # the level of the test, over all columns
 _VISIBLE, _LARGE = 0.1, 0.5  # in standard deviations of the logs
-_ORDINARY = 0.9  # a scaled distance between two samples that luck exceeds a third of the time
-_BUDGET = 1e6
+_ORDINARY = 0.9  # a scaled distance between two samples that chance exceeds a third of the time
 
 
 def check_starts(
     problem: Problem, policy: Policy, raw: RawEstimate, simulated: Rollouts, half_width: float
-) -> Doubt | str | None:
-    """A doubt if they differ and that matters; a note if it does not."""
+) -> list[Diagnostic]:
+    """Compare the logs' starts with the simulator's. A difference is a warning if it matters, else a note."""
     logs, objective = problem.logs, problem.objective
     if objective.starts is not None:
-        return None
+        return []
     starts = logs.observation[logs.first_rows]
     real, own = (each.reshape(len(each), -1) for each in (starts, simulated.first_observations))
-    scale = Scaling.of(logs.observation.reshape(len(logs), -1)).spread
+    scale = Scaling.of(logs.observation.reshape(len(logs), -1)).std
     shift = (
         np.abs(real.mean(axis=0) - own.mean(axis=0)) + np.abs(real.std(axis=0) - own.std(axis=0))
     ) / scale
     columns = [
         column
         for column in np.argsort(-shift)[:8]
-        if shift[column] > _VISIBLE and _differ(real[:, column], own[:, column], _BY_LUCK / len(shift))
+        if shift[column] > _VISIBLE and _differ(real[:, column], own[:, column], _FALSE_ALARMS / len(shift))
     ]
     if not columns:
-        return None
+        return []
     differences = [
         f"{logs.observation_names[c]} is {real[:, c].mean():.3g} ± {real[:, c].std():.2g}, not "
         f"{own[:, c].mean():.3g} ± {own[:, c].std():.2g}"
         for c in columns[:2]
     ]
     sentence = f"Logged episodes start elsewhere than the simulator's: {listed(differences)}."
+
+    def found(more: str, severity: Severity) -> list[Diagnostic]:
+        names = tuple(logs.observation_names[column] for column in columns)
+        return [Diagnostic("other-starts", f"{sentence} {more}".strip(), severity, columns=names)]
+
     if not problem.sim.can_sync:
         advice = "If the policy will start as they did, change the simulator's reset."
-        return Doubt(f"{sentence} {advice}") if shift[columns[0]] > _LARGE else sentence
+        return found(advice, "warning") if shift[columns[0]] > _LARGE else found("", "note")
 
-    usual, sim = raw.rollouts or simulated, raw.sim or problem.sim
-    rng = stream(problem.seed, "logged starts")
-    moved = roll_out(policy, sim, replace(objective, starts=starts), rng, budget=_BUDGET, label="Checking")
+    usual, sim, budget = raw.rollouts or simulated, raw.sim or problem.sim, problem.budget
+    rng, objective = stream(problem.seed, "logged starts"), replace(objective, starts=starts)
+    moved = roll_out(policy, sim, objective, rng, budget, allowance=budget.start_check, label="Checking")
     change = moved.value - usual.value
-    luck = math.hypot(moved.standard_error, usual.standard_error, usual.returns.std() / math.sqrt(len(real)))
-    if abs(change) < max(half_width, 3 * luck):
-        return f"{sentence} That makes no clear difference to the return."
-    return Doubt(
-        f"{sentence} Starting as they did would change the return by {change:+.3g}. If the policy will, "
-        "pass starts='logs'."
-    )
+    error = math.hypot(moved.standard_error, usual.standard_error, usual.returns.std() / math.sqrt(len(real)))
+    if abs(change) < max(half_width, 3 * error):
+        return found("That makes no clear difference to the return.", "note")
+    advice = "If the policy will, pass starts='logs'."
+    return found(f"Starting as they did would change the return by {change:+.3g}. {advice}", "warning")
 
 
 def _differ(real: Array, simulated: Array, chance: float) -> bool:

@@ -6,18 +6,21 @@ from functools import partial
 import numpy as np
 from gymnasium.spaces import Discrete
 
+from offenv.core.diagnostics import Diagnostic, verdict_of
 from offenv.core.protocols import Policy
 from offenv.core.seeds import stream
 from offenv.estimators.beta_dice.reweighting import believed_share, effective_number, usable_rows
 from offenv.estimators.beta_dice.smooth import reweight_smoothly
 from offenv.estimators.beta_dice.table import reweight_table
-from offenv.estimators.problem import Doubt, Estimator, Problem, RawEstimate
+from offenv.estimators.problem import Estimator, Problem, RawEstimate
 from offenv.rollouts.run import Rollouts
 
 _FEWEST_ROWS = 50  # as effective sample sizes
 _FEWEST_EPISODES = 4
 _MOST_FREEDOM = 30.0
-MEMORY = Doubt("The policy has memory, which the weights see only through the action it would take.")
+MEMORY = Diagnostic(
+    "policy-memory", "The policy has memory, which the weights see only through the action it would take."
+)
 
 
 def prepare(problem: Problem) -> Estimator:
@@ -30,10 +33,15 @@ def _estimate(problem: Problem, policy: Policy, rollouts: Rollouts) -> RawEstima
 
     def give_up(reason: str) -> RawEstimate:
         error = max((highest - lowest) / 2, abs(rollouts.value), rollouts.standard_error)
-        notes = ("The logs could not be reweighted, so this is the simulator's own value.",)
-        return RawEstimate(
-            rollouts.value, error, 1.0, rollouts.occupancy, notes, (Doubt(reason, fatal=True),)
+        diagnostics = (
+            Diagnostic("no-weights", reason, "fatal"),
+            Diagnostic(
+                "simulator-stands",
+                "The logs could not be reweighted, so this is the simulator's own value.",
+                "note",
+            ),
         )
+        return RawEstimate(rollouts.value, error, 1.0, rollouts.occupancy, diagnostics)
 
     if not usable_rows(problem).any():
         return give_up("No logged step has the observation that followed it.")
@@ -48,27 +56,27 @@ def _estimate(problem: Problem, policy: Policy, rollouts: Rollouts) -> RawEstima
 
     rows = effective_number(result.row_weights)
     episodes = effective_number(np.bincount(logs.episode, result.row_weights))
-    notes = [
-        f"The logs were reweighted; the weights amount to {rows:,.0f} steps in {episodes:,.0f} episodes."
+    size = f"{rows:,.0f} steps in {episodes:,.0f} episodes"
+    diagnostics = [
+        Diagnostic("reweighted", f"The logs were reweighted; the weights amount to {size}.", "note")
     ]
-    doubts = [*result.doubts, *([MEMORY] if policy.has_memory else [])]
+    diagnostics += [*result.diagnostics, *([MEMORY] if policy.has_memory else [])]
     if rows < _FEWEST_ROWS or episodes < _FEWEST_EPISODES:
-        doubts.append(
-            Doubt(f"The estimate rests on only about {rows:,.0f} steps in {episodes:,.0f} episodes.")
-        )
+        diagnostics.append(Diagnostic("small-effective-sample", f"The estimate rests on only about {size}."))
 
     # A correction within its own noise would only harm a simulator that is right.
     correction = float(np.clip(result.value, lowest, highest)) - rollouts.value
     share = believed_share(correction, math.hypot(result.standard_error, rollouts.standard_error))
     if share == 0:
-        notes.append("They differ from the simulator by no more than their noise, so its value stands.")
+        message = "They differ from the simulator by no more than their noise, so its value stands."
+        diagnostics.append(Diagnostic("simulator-stands", message, "note"))
     error = math.hypot(result.standard_error, (1 - share) * correction, (1 - share) * rollouts.standard_error)
-    if any(doubt.fatal for doubt in doubts):
+    if verdict_of(diagnostics) == "unsupported":
         error = math.hypot(error, correction)
-    freedom = float(np.clip(episodes - 1, 1, _MOST_FREEDOM))
+    dof = float(np.clip(episodes - 1, 1, _MOST_FREEDOM))
     # The simulator's occupancy, since the weighted logs would overlap with the logs whatever the policy does.
     value = rollouts.value + share * correction
-    return RawEstimate(value, error, freedom, rollouts.occupancy, tuple(notes), tuple(doubts))
+    return RawEstimate(value, error, dof, rollouts.occupancy, tuple(diagnostics))
 
 
 def _possible_values(problem: Problem, rollouts: Rollouts) -> tuple[float, float]:

@@ -20,7 +20,6 @@ from offenv.learning.training import train
 from offenv.rollouts.occupancy import Occupancy
 from offenv.rollouts.run import roll_out
 
-_BUDGET = 3e6  # of step cost
 _DETOUR = 1 / 6  # of the horizon, at most
 _MEMBERS, _FOLDS, _STEPS = 2, 5, 2500
 _FEWEST_ROWS = 200
@@ -54,7 +53,13 @@ def learn_critic(
     )
     try:
         steps = roll_out(
-            detouring, problem.sim, objective, rng, budget=_BUDGET, label="Recovering from detours"
+            detouring,
+            problem.sim,
+            objective,
+            rng,
+            problem.budget,
+            allowance=problem.budget.critic_rollouts,
+            label="Recovering from detours",
         ).occupancy
     except InputError:  # nobody promised that the simulator and the policy survive a detour
         return None

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from offenv.core.arrays import Array
+from offenv.core.diagnostics import Diagnostic
 from offenv.core.transitions import Transitions
-from offenv.estimators.problem import Doubt, Problem
+from offenv.estimators.problem import Problem
 from offenv.rollouts.run import Rollouts
 
 _MOST_STARTS = 40_000
-_START_BUDGET = 1e6  # in the units of `BatchedSimulator.step_cost`
 _FEWEST_GROUPS = 10
 _NOISE_LEVEL = 1.3  # in standard errors
 
@@ -20,7 +20,7 @@ class Reweighting:
     value: float
     standard_error: float
     row_weights: Array  # omega for each logged row, summed over its times
-    doubts: tuple[Doubt, ...] = ()
+    diagnostics: tuple[Diagnostic, ...] = ()
     failure: str | None = None  # why the flow equation has no solution, in which case `value` means nothing
 
 
@@ -30,11 +30,13 @@ def usable_rows(problem: Problem) -> Array:
 
 
 def draw_starts(problem: Problem, rollouts: Rollouts, rng: np.random.Generator) -> Array:
-    """Many first observations: resets are cheap, and their luck would go straight into the estimate."""
+    """Draw many first observations: resets are cheap, and their noise goes straight into the estimate."""
     sim, given = problem.sim, problem.objective.starts
     if given is not None:
         return given[np.tile(np.arange(len(given)), max(_MOST_STARTS // len(given), 1))]
-    count = min(_MOST_STARTS, int(_START_BUDGET / sim.step_cost))
+    if not problem.can_simulate:
+        return rollouts.first_observations
+    count = min(_MOST_STARTS, int(problem.budget.extra_starts / problem.budget.step_cost(sim)))
     sizes = np.diff([*range(0, count, sim.max_batch), count])
     return np.concatenate([rollouts.first_observations, *(sim.reset(int(n), rng)[1] for n in sizes)])
 

@@ -6,6 +6,7 @@ from functools import reduce
 import numpy as np
 
 from offenv.core.arrays import Array
+from offenv.core.diagnostics import Diagnostic
 from offenv.core.progress import stage
 from offenv.core.protocols import Policy
 from offenv.estimators.beta import Beta, fit_beta
@@ -21,7 +22,7 @@ from offenv.estimators.beta_dice.reweighting import (
     usable_rows,
 )
 from offenv.estimators.beta_dice.solver import Solution, apply, solve, total
-from offenv.estimators.problem import Doubt, Problem
+from offenv.estimators.problem import Problem
 from offenv.rollouts.run import Rollouts
 
 _FOLDS = 8
@@ -94,7 +95,7 @@ def reweight_smoothly(
     elif not solution.converged:
         failure = "The search for weights on the logged steps did not converge."
     row_weights = np.bincount(prior.rows, omega, len(logs))
-    return Reweighting(float(value), float(np.sqrt(variance)), row_weights, _doubts_about(beta), failure)
+    return Reweighting(float(value), float(np.sqrt(variance)), row_weights, _diagnostics_of(beta), failure)
 
 
 def _solve_flow(prior: Prior, features: Features, moments: Moments, penalty: Array) -> tuple[Array, Solution]:
@@ -131,13 +132,13 @@ def _least_miss(features: Features, prior: Array, moments: Moments, penalty: Arr
     return float(np.abs(total(omega, flows) - inflow).max())
 
 
-def _doubts_about(beta: Beta) -> tuple[Doubt, ...]:
+def _diagnostics_of(beta: Beta) -> tuple[Diagnostic, ...]:
     if beta.found < _NOTHING_FOUND:
-        return (Doubt(_NOTHING_ALIKE, fatal=True),)
+        return (Diagnostic("extrapolated", _NOTHING_ALIKE, "fatal"),)
     rows = effective_number(np.bincount(beta.rows, beta.weights))
     if beta.found < _LITTLE_FOUND or rows < _FEWEST_BETA_ROWS:
         reason = (
             "Few logged steps are like what the policy does in the simulator, so the estimate extrapolates."
         )
-        return (Doubt(reason),)
+        return (Diagnostic("extrapolated", reason),)
     return ()

@@ -7,11 +7,12 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 from offenv.core.arrays import Array
+from offenv.core.diagnostics import Diagnostic
 from offenv.core.protocols import Policy
 from offenv.core.spec import indices
 from offenv.estimators.beta_dice.chain import Chain, Edges
 from offenv.estimators.beta_dice.reweighting import Reweighting, draw_starts, independent_groups, usable_rows
-from offenv.estimators.problem import Doubt, Problem
+from offenv.estimators.problem import Problem
 from offenv.rollouts.along_log import next_actions
 from offenv.rollouts.occupancy import Occupancy
 from offenv.rollouts.run import Rollouts, roll_out
@@ -20,7 +21,6 @@ _POLICY_DRAWS = 400_000
 _FEWEST_DRAWS = 16  # in each state
 _ROWS_AT_ONCE = 4096
 _STRAYING = 0.3
-_STRAYING_BUDGET = 2e6
 _OFF_SCRIPT_WEIGHT = 0.01
 # Shares of the flow through cells that the logs lack.
 _WORTH_EXPLORING, _DOUBTFUL, _HOPELESS = 0.002, 0.05, 0.5
@@ -66,7 +66,14 @@ def reweight_table(
     reweighting, unseen = table.solve([rollouts.occupancy])
     if unseen > _WORTH_EXPLORING and problem.can_simulate:
         straying = _Straying(policy, table.actions)
-        wider = roll_out(straying, problem.sim, problem.objective, rng, budget=_STRAYING_BUDGET)
+        wider = roll_out(
+            straying,
+            problem.sim,
+            problem.objective,
+            rng,
+            problem.budget,
+            allowance=problem.budget.exploration,
+        )
         reweighting, _ = table.solve([rollouts.occupancy, wider.occupancy])
     return reweighting
 
@@ -193,7 +200,7 @@ class _Table:
             float(value),
             float(np.sqrt(variance)),
             row_weights,
-            doubts=(Doubt(reason),) if _DOUBTFUL < missing <= _HOPELESS else (),
+            diagnostics=(Diagnostic("unlogged-actions", reason),) if _DOUBTFUL < missing <= _HOPELESS else (),
             failure=reason if missing > _HOPELESS else None,
         ), float(omega[unseen].sum() / omega.sum())
 

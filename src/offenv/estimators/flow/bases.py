@@ -28,14 +28,9 @@ _FARTHEST = 8.0  # in standard deviations
 
 def fixed_design(problem: Problem, steps: Steps, *, kernel: bool = False) -> Design:
     """For a table, the kernel is 1 between equal cells and 0 otherwise, and its features are one-hot too."""
-
-    def make() -> Design:
-        rng = stream(problem.seed, "features")
-        return Design.of(
-            steps, one_hot(steps) if steps.tabular else (_nystrom if kernel else _fourier)(steps, rng)
-        )
-
-    return problem.for_policy.once((steps, kernel and not steps.tabular), make)
+    if steps.tabular:
+        return Design.of(steps, one_hot(steps))
+    return Design.of(steps, (_nystrom if kernel else _fourier)(steps, stream(problem.seed, "features")))
 
 
 def one_hot(steps: Steps) -> Basis:

@@ -1,4 +1,4 @@
-"""From a solved flow equation to a finding, with whatever shows that it was not really solved."""
+"""From a solved flow equation to a raw estimate, with whatever shows that it was not really solved."""
 
 import math
 from collections.abc import Sequence
@@ -6,18 +6,20 @@ from collections.abc import Sequence
 import numpy as np
 
 from offenv.core.arrays import Array
+from offenv.core.diagnostics import Diagnostic
 from offenv.core.protocols import Policy
 from offenv.estimators.beta_dice.estimator import MEMORY
 from offenv.estimators.flow.design import Design, apply, total
-from offenv.estimators.problem import Doubt, RawEstimate
+from offenv.estimators.problem import RawEstimate
 from offenv.rollouts.run import Rollouts
 
 _LARGEST_LEAK = 0.15  # of the probability that enters at the start
 _DISAGREEMENT = 0.25  # between restarts, as a share of the size of a return
 _MOST_FREEDOM = 30.0
-_UNCALIBRATED = Doubt(
+_UNCALIBRATED = Diagnostic(
+    "uncalibrated-method",
     "This method's interval covers the sampling of episodes and its own restarts, but not the error of its "
-    "features, which may be far larger. The method 'auto' is usually more accurate."
+    "features, which may be far larger. The method 'auto' is usually more accurate.",
 )
 
 
@@ -63,10 +65,12 @@ def conclude(
         failure = f"its weights make or lose {leak:.0%} of the policy's episodes"
     elif 2 * restarts > _DISAGREEMENT * size:
         failure = f"restarts gave {min(values):.4g} and {max(values):.4g}"
-    doubts = [Doubt(f"The method did not converge: {failure}.", fatal=True)] if failure else []
-    doubts += [_UNCALIBRATED, *([MEMORY] if policy.has_memory else [])]
-    freedom = float(np.clip(len(np.unique(steps.group)) - 1, 1, _MOST_FREEDOM))
-    return RawEstimate(value, error, freedom, rollouts.occupancy, doubts=tuple(doubts))
+    diagnostics = (
+        [Diagnostic("not-converged", f"The method did not converge: {failure}.", "fatal")] if failure else []
+    )
+    diagnostics += [_UNCALIBRATED, *([MEMORY] if policy.has_memory else [])]
+    dof = float(np.clip(len(np.unique(steps.group)) - 1, 1, _MOST_FREEDOM))
+    return RawEstimate(value, error, dof, rollouts.occupancy, tuple(diagnostics))
 
 
 def _unseen_flow(design: Design, omega: Array) -> float:

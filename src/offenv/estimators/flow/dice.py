@@ -56,14 +56,10 @@ def prepare(name: str, lifted: bool, problem: Problem) -> Estimator:
 def solve_dice(problem: Problem, steps: Steps, name: str) -> list[Restart]:
     preset = PRESETS[name]
     readout = problem.readout if preset.reward_weight else "logged"
-
-    def solve() -> list[Restart]:
-        if not steps.tabular:
-            return _with_networks(preset, steps, readout, stream(problem.seed, "dice"))
-        table, blank = fixed_design(problem, steps), np.zeros(len(steps.share))
-        return [Restart(table, settle(preset, table, (blank, blank), readout))]
-
-    return problem.for_policy.once((steps, name, readout), solve)
+    if not steps.tabular:
+        return _with_networks(preset, steps, readout, stream(problem.seed, "dice"))
+    table, blank = fixed_design(problem, steps), np.zeros(len(steps.share))
+    return [Restart(table, settle(preset, table, (blank, blank), readout))]
 
 
 def _with_networks(preset: Preset, steps: Steps, readout: str, rng: np.random.Generator) -> list[Restart]:

@@ -72,12 +72,6 @@ class Steps:
         return effective_number(np.bincount(self.row, self.share))
 
 
-def weighted_steps(problem: Problem, policy: Policy, rollouts: Rollouts, lifted: bool) -> Steps:
-    """`lifted` weighs the logs by beta. Otherwise only the starts come from the simulator."""
-    key = ("steps", lifted and problem.beta)
-    return problem.for_policy.once(key, lambda: _line_up(problem, policy, rollouts, lifted))
-
-
 def check_problem(problem: Problem) -> None:
     require_outcomes(usable_rows(problem))
     spec, logs = problem.sim.spec, problem.logs
@@ -94,7 +88,8 @@ def _is_tabular(spec: EnvSpec) -> bool:
     return isinstance(spec.observation_space, Discrete) and isinstance(spec.action_space, Discrete)
 
 
-def _line_up(problem: Problem, policy: Policy, rollouts: Rollouts, lifted: bool) -> Steps:
+def weighted_steps(problem: Problem, policy: Policy, rollouts: Rollouts, lifted: bool) -> Steps:
+    """Weigh the logged steps: by beta if `lifted`. Otherwise only the starts come from the simulator."""
     spec, logs, occupancy = problem.sim.spec, problem.logs, rollouts.occupancy
     objective, rng, tabular = (
         problem.objective.timeless_if_far(),

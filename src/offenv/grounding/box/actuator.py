@@ -1,6 +1,5 @@
 """A delay, a lag and a gain between the command and what the simulator is given."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,18 +13,20 @@ from offenv.core.transitions import Transitions
 
 @dataclass(frozen=True)
 class Actuator:
+    """Applies gain * lag(delay(command)), clipped to the action space unless it `passes_limits`."""
+
     delay: float = 0.0  # in steps; a fraction blends the two commands around it
     lag: float = 0.0  # the share of its last output that a first-order lag keeps
     gain: float = 1.0
-    primed: bool = False  # begins as if the first command had always been held, rather than at rest
-    overdrives: bool = False  # the gain carries on past the simulator's limits
+    holds_first_command: bool = False  # before the first step; otherwise it begins at rest
+    passes_limits: bool = False  # the gain carries on past the simulator's limits
 
     @property
     def direct(self) -> bool:
         return (self.delay, self.lag, self.gain) == (0, 0, 1)
 
     def applied_along(self, logs: Transitions, space: Space) -> Array:
-        """What `Drive` would have applied at each logged step."""
+        """Return what it applies at each logged step."""
         if self.direct:
             return logs.action
         before = self.initial(logs.action[logs.first_rows], space)
@@ -48,24 +49,16 @@ class Actuator:
         return self.limited(self.gain * output, space)
 
     def limited(self, applied: Array, space: Space) -> Array:
-        return applied if self.overdrives else clip_to(space, applied)
+        return applied if self.passes_limits else clip_to(space, applied)
 
     def initial(self, first_command: Array, space: Space) -> Array:
-        if self.primed:
+        if self.holds_first_command:
             return first_command
         rest = clip_to(space, np.zeros_like(first_command))
         return rest if isinstance(space, Box) else rest + int(space.start)
 
-    def describe(self) -> list[str]:
-        phrases = [
-            (self.delay > 0, f"a {self.delay:.2g}-step delay"),
-            (self.lag > 0, f"a {-1 / math.log(self.lag or 0.5):.2g}-step actuator lag"),
-            (self.gain != 1, f"an action gain of {self.gain:.2g}" + " past its limits" * self.overdrives),
-        ]
-        return [phrase for present, phrase in phrases if present]
 
-
-class Drive:
+class ActuatorState:
     """An actuator in use, with the commands it still holds."""
 
     def __init__(self, actuator: Actuator, space: Space) -> None:

@@ -12,9 +12,10 @@ from offenv.grounding.box.history import History
 from offenv.learning.scaling import Scaling
 from offenv.learning.sparse import least_squares
 from offenv.rollouts import lockstep
+from offenv.storage.archive import stored
 
 _WIDEST_WITH_EXTRAS = 64  # observation columns; beyond it the dictionary would be too large to search
-_WIDEST_WITH_PRODUCTS = 6
+_WIDEST_WITH_PRODUCTS = 6  # these two likewise bound the number of features
 _MOST_ACTIONS_WITH_SQUARES = 8
 
 
@@ -22,38 +23,42 @@ _MOST_ACTIONS_WITH_SQUARES = 8
 class Inputs:
     """The features of some steps, in three kinds."""
 
-    present: Array
-    past: Array
-    shapes: Array  # bends and products of the present ones, for the linear term; a network finds its own
+    present: Array  # the state, the action, and the simulator's step
+    past: Array  # lagged commands and steps, from `History`
+    nonlinear: Array  # x|x|, tanh and sign terms, for the linear model; a network finds its own
 
     def joined(self) -> Array:
-        return np.concatenate([self.present, self.past, self.shapes], axis=1, dtype=np.float32)
+        return np.concatenate([self.present, self.past, self.nonlinear], axis=1, dtype=np.float32)
 
 
+@stored("features", "scale", "usual_step", "stiction", overdriven="past_limits", sees_twin="uses_sim_step")
 @dataclass(frozen=True, eq=False)
 class Features:
+    """Makes the features of a step. It holds the scales that were measured on the logs."""
+
     scale: Array  # of each observation column
-    usual_step: Array  # the size of the twin's step, by column
+    usual_step: Array  # the size of the simulator's step, by column
     stiction: Array  # by column, the most that dry friction seems to take off in one step
-    overdriven: bool
-    sees_twin: bool  # false for a random simulator, whose twin would leak its own noise
+    past_limits: bool  # the applied actions go beyond the action space
+    uses_sim_step: bool  # false for a random simulator, whose step would leak its own noise
 
     def history(self, spec: EnvSpec, n: int) -> History:
         space = spec.action_space
         width = space.shape[0] * (1 + _squares_commands(spec)) if isinstance(space, Box) else int(space.n)
-        remembers_steps = self.sees_twin and len(self.scale) <= _WIDEST_WITH_EXTRAS
+        remembers_steps = self.uses_sim_step and len(self.scale) <= _WIDEST_WITH_EXTRAS
         return History(n, width, len(self.scale) * remembers_steps)
 
     def recall(self, history: History, spec: EnvSpec, command: Array, step: Array) -> tuple[Array, Array]:
-        """The past and the activity before this step, which then joins the history."""
+        """Return the past features and the activity before this step, and then add it to the history."""
         signal = spec.encode_action(command)
-        # An actuator bends each command before it smooths them, so a bend of the average would not do.
+        # An actuator's nonlinearity acts before its lag, so squaring the moving averages would not do.
         signal = _join([signal, signal**2]) if _squares_commands(spec) else signal
         recalled = _join([signal, history.past()]), history.activity()
         history.push(signal, step / self.usual_step)
         return recalled
 
     def recall_along(self, spec: EnvSpec, logs: Transitions, step: Array) -> tuple[Array, Array]:
+        """Run `recall` along every logged episode."""
         sample = self.recall(self.history(spec, 1), spec, logs.action[:1], step[:1])
         past, activity = (np.empty((len(logs), part.shape[1]), np.float32) for part in sample)
         for episodes in lockstep.batches(logs.lengths, 4096):
@@ -64,29 +69,31 @@ class Features:
         return past, activity
 
     def of_step(self, spec: EnvSpec, start: Array, applied: Array, step: Array, past: Array) -> Inputs:
-        """`step` is the twin's, from `start`."""
+        """Return the features for correcting the dynamics. `step` is the simulator's, from `start`."""
         scaled, step = (start / self.scale).astype(np.float32), (step / self.scale).astype(np.float32)
         action = spec.encode_action(clip_to(spec.action_space, applied))
-        present = [spec.encode_observation(start), action, *([step] if self.sees_twin else [])]
-        present += [applied - action, np.abs(applied - action)] if self.overdriven else []
-        shapes = [action * np.abs(action)]
+        present = [spec.encode_observation(start), action, *([step] if self.uses_sim_step else [])]
+        present += [applied - action, np.abs(applied - action)] if self.past_limits else []
+        nonlinear = [action * np.abs(action)]
         if len(self.scale) <= _WIDEST_WITH_EXTRAS:
             # Drag and dry friction, before and after the step.
-            shapes += [scaled * np.abs(scaled), np.tanh(8 * scaled), np.sign(scaled)]
-            shapes += [np.clip((scaled + step) * self.scale / self.stiction, -1, 1)] if self.sees_twin else []
-        return Inputs(_join(present), past, _join(shapes))
+            nonlinear += [scaled * np.abs(scaled), np.tanh(8 * scaled), np.sign(scaled)]
+            nonlinear += (
+                [np.clip((scaled + step) * self.scale / self.stiction, -1, 1)] if self.uses_sim_step else []
+            )
+        return Inputs(_join(present), past, _join(nonlinear))
 
     def of_reward(
-        self, step: Inputs, start: Array, command: Array, twin_reward: Array, changes: Array
+        self, step: Inputs, start: Array, command: Array, sim_reward: Array, changes: Array
     ) -> Inputs:
-        """`changes` are from `reward_changes`. With a random simulator only the linear term gets them."""
+        """Return the features for correcting the reward. `changes` are from `reward_changes`."""
         squares = _join([step.present, command.reshape(len(command), -1), start / self.scale]) ** 2
-        if self.sees_twin:
-            return Inputs(_join([step.present, twin_reward[:, None], changes]), step.past, squares)
+        if self.uses_sim_step:
+            return Inputs(_join([step.present, sim_reward[:, None], changes]), step.past, squares)
         return Inputs(step.present, step.past, _join([squares, changes]))
 
     def reward_changes(self, pairs: list[tuple[Array, Array]], ending: Array) -> Array:
-        """How quantities that rewards are made of differ within each (corrected, simulated) pair.
+        """Return how quantities that rewards are made of differ within each (corrected, simulated) pair.
 
         All are zero where nothing was corrected, so a term built on them cannot harm a right simulator.
         """
@@ -102,28 +109,28 @@ class Features:
         return _join(changes)
 
 
-def fit_stiction(twin: Array, error: Array, plain: Array, scale: Array) -> Array:
-    """The width c, by column, at which `-clip(twin, -c, c)` best explains the error beside `plain` features.
+def fit_stiction(predicted: Array, error: Array, plain: Array, scale: Array) -> Array:
+    """Find the c, by column, for which `-clip(predicted, -c, c)` best explains the error, beside `plain`.
 
     Friction that can hold a joint still takes the whole of a small velocity, and c of a large one.
     """
     features = np.column_stack([np.ones(len(plain)), Scaling.of(plain)(plain)])
     width = 0.01 * scale
     for _ in range(6):
-        shape = np.clip(twin / width, -1, 1)
+        shape = np.clip(predicted / width, -1, 1)
         shape -= features @ least_squares(features, shape)
         pull = -np.sum(shape * error, axis=0) / np.maximum(np.sum(shape**2, axis=0), 1e-9)
         width = np.clip(pull, 0.01 * scale, scale)
     return width
 
 
-def place(spec: EnvSpec, start: Array, applied: Array) -> Array:
-    """Where a step is, for judging whether the logs have been there. Goals and clocks do not count."""
+def state_action(spec: EnvSpec, start: Array, applied: Array) -> Array:
+    """Encode where a step is, for judging whether the logs have been there. Goals do not count."""
     return spec.encode(spec.without_exogenous(start), applied)
 
 
 def _lengths(observation: Array, axes: int) -> Array:
-    """Of each run of neighbouring columns. A network blunts a distance near 0, where good policies sit."""
+    """Return the norm of each run of neighbouring columns. A network would blunt a distance near 0."""
     runs = max(observation.shape[1] - axes + 1, 0)
     return np.sqrt(sum(observation[:, axis : axis + runs] ** 2 for axis in range(axes)))
 

@@ -5,6 +5,7 @@ import numpy as np
 from offenv.core.arrays import Array
 
 _COMMAND_LAGS = 3
+# Of exponential moving averages. Their time constants run from 1.4 to 50 steps.
 _COMMAND_DECAYS = np.array([0.5, 0.7, 0.8, 0.9, 0.95, 0.98], np.float32)
 _STEP_DECAYS = np.array([0.0, 0.7], np.float32)
 _ACTIVITY_DECAY = 0.95
@@ -12,7 +13,7 @@ _STILLEST = 0.05  # of a step's usual square; keeps the logarithm finite
 
 
 class History:
-    """Recent commands, and the twin's recent steps in units of their usual size.
+    """Recent commands, and the simulator's recent steps in units of their usual size.
 
     Past errors are left out on purpose. The last error predicts the next one well along a log, but in a
     rollout a correction that copies itself only drifts.
@@ -26,13 +27,13 @@ class History:
         self._time = 0
 
     def past(self) -> Array:
-        """Lags, then averages of what came before them: together they span any smooth actuator response."""
+        """Return lagged commands, then moving averages of older ones: they span any smooth response."""
         early = np.full((len(self._power), 1), 0.7 ** min(self._time, 100), np.float32)
         parts = (self._lagged, self._commands, self._steps, early)
         return np.concatenate([part.reshape(len(early), part[0].size) for part in parts], axis=1)
 
     def activity(self) -> Array:
-        """How hard each column has been moving lately, as a logarithm."""
+        """Return how hard each column has been moving lately, as a logarithm."""
         return np.log(self._power + _STILLEST)
 
     def push(self, command: Array, step: Array) -> None:

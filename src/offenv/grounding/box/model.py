@@ -1,191 +1,136 @@
-"""A simulator with Box observations, corrected: the model, and how it steps."""
+"""A simulator with Box observations, wrapped in its fitted stages."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Discrete
 
 from offenv.core.arrays import Array
 from offenv.core.protocols import BatchedSimulator, Step
-from offenv.core.spec import EnvSpec, indices
-from offenv.grounding.box.actuator import Drive
-from offenv.grounding.box.chart import Chart
-from offenv.grounding.box.ending import Ending
-from offenv.grounding.box.features import Features, place
+from offenv.grounding.box.features import Features, state_action
 from offenv.grounding.box.history import History
-from offenv.grounding.box.noise import Blocks, Noise, roughen
-from offenv.grounding.box.residual import Residual
-from offenv.grounding.box.wiring import Wiring
-from offenv.grounding.corrected import CorrectedSimulator
+from offenv.grounding.box.manifold import ObservationManifold
+from offenv.grounding.box.stage import Prediction, Stage
+from offenv.grounding.corrected import CorrectedSimulator, deal_members
 from offenv.learning.support import Support
+from offenv.storage.archive import stored
 
 
+@stored("box_model", "features", "support", "stages", chart="manifold")
 @dataclass(frozen=True, eq=False)
 class BoxModel:
-    chart: Chart
-    wiring: Wiring
+    """The fitted stages, and what they share. An ensemble member is one fit of every stage."""
+
+    manifold: ObservationManifold
     features: Features
     support: Support
-    dynamics: Residual | None
-    noise: Noise | None
-    averaged: int  # twins to a step: more than one when the real system is quieter than the simulator
-    ending: Ending | None  # these two are None for a simulator with `score`
-    reward: Residual | None
+    stages: tuple[Stage, ...]
 
     @property
-    def moves(self) -> bool:
-        corrects = self.dynamics is not None or self.noise is not None
-        return corrects or self.averaged > 1 or self.wiring.actuator.overdrives
+    def corrects(self) -> bool:
+        return any(stage.changes for stage in self.stages)
 
     def describe(self) -> list[str]:
-        """The corrections that held-out logs approved; empty if the simulator is left as it is."""
-        network = self.dynamics is not None and self.dynamics.network is not None
-        phrases = [
-            (self.dynamics is not None, f"a {'nonlinear' if network else 'linear'} term in the dynamics"),
-            (self.noise is not None, "sensor noise" if self.wiring.filters else "noise from the logs"),
-            (self.averaged > 1, "less noise of its own"),
-            (self.reward is not None, "a term in the reward"),
-            (self.ending is not None and self.ending.changed, "another rule for termination"),
-        ]
-        return self.wiring.actuator.describe() + [phrase for present, phrase in phrases if present]
+        """Name the corrections that held-out logs approved, with the end of an episode last."""
+        stages = sorted(self.stages, key=lambda stage: "termination" in stage.changes)
+        return [phrase for stage in stages for phrase in stage.describe()]
 
-    def onto(self, base: BatchedSimulator) -> "BoxSimulator":
+    def wrap(self, base: BatchedSimulator) -> "BoxSimulator":
         return BoxSimulator(base, self)
 
 
 @dataclass(eq=False)
-class _Copies:
+class _State:
     base: Any
     members: Array
-    measured: Array  # the last observation given out
-    settled: Array  # the state behind it, which differs by sensor noise
-    drive: Drive
+    stages: list[Any]  # each stage's own
     history: History
+    measured: Array  # the last observation given out
+    estimate: Array  # the state behind it, which differs by sensor noise
     ended: Array  # by the base simulator's own account
-    noise_rows: Array
-    roughness: Array
-    unsynced: bool = False  # the sync waits for the next step, so that it is never done twice in a row
-
-
-class _Twin(NamedTuple):
-    """The base simulator's step, for the copies that are still running."""
-
-    command: Array
-    applied: Array
-    observation: Array
-    step: Array
-    past: Array
-    activity: Array
-    towards_mean: Array
-    reward: Array
-    terminated: Array
+    unsynced: bool  # a sync waits for the next step, so that it is never done twice in a row
+    filtered: bool = False  # an observer keeps `estimate` apart from `measured`
 
 
 class BoxSimulator(CorrectedSimulator):
+    """In a step, the stages change the action, the base simulator steps, and the stages correct that."""
+
     def __init__(self, base: BatchedSimulator, model: BoxModel) -> None:
-        network = model.dynamics is not None and model.dynamics.network is not None
-        super().__init__(
-            model.wiring.driving(base, model.chart), own_cost=1.0 + 2.0 * network, copies=model.averaged
-        )
-        self._model = model
-        self._blocks = None if model.noise is None else Blocks(model.noise)
+        wrapped = base
+        for stage in model.stages:
+            wrapped = stage.wrap(wrapped, model.manifold)
+        self._model, self._draws = model, max((stage.draws_wanted for stage in model.stages), default=1)
+        self._resyncs = any("observation" in stage.changes for stage in model.stages)
+        self._shares_copies = self._draws > 1 or wrapped is not base  # which must then start alike
+        super().__init__(wrapped, 1.0 + sum(stage.cost for stage in model.stages), self._draws)
 
-    def reset(self, n: int, rng: np.random.Generator) -> tuple[_Copies, Array]:
-        model, spec = self._model, self.spec
-        base, observation = self.base.reset(n * model.averaged, rng)
-        first = observation[:: model.averaged]
-        drive, history = Drive(model.wiring.actuator, spec.action_space), model.features.history(spec, n)
-        members, ended = self.deal_members(n, rng), np.zeros(n, bool)
-        copies = _Copies(base, members, first, first, drive, history, ended, np.full(n, -1), np.zeros(n))
-        copies.unsynced = model.averaged > 1 or model.wiring.actuator.overdrives
-        return copies, first.copy()
+    def reset(self, n: int, rng: np.random.Generator) -> tuple[_State, Array]:
+        model = self._model
+        base, observation = self.base.reset(n * self._draws, rng)
+        members = deal_members(n, rng)
+        first, history = observation[:: self._draws], model.features.history(self.spec, n)
+        stages = [stage.reset(n, self.spec) for stage in model.stages]
+        return _State(
+            base, members, stages, history, first, first, np.zeros(n, bool), self._shares_copies
+        ), first.copy()
 
-    def sync(self, state: _Copies, observation: Array) -> _Copies:
-        chart, spec = self._model.chart, self.spec
+    def sync(self, state: _State, observation: Array) -> _State:
+        manifold, spec = self._model.manifold, self.spec
         if not np.array_equal(observation, state.measured):
-            sensor_noise = chart.offset(spec, state.settled, state.measured)
-            filters = self._model.wiring.filters
-            state.settled = chart.move(spec, observation, sensor_noise) if filters else observation.copy()
+            sensor_noise = manifold.minus(spec, state.estimate, state.measured)
+            state.estimate = (
+                manifold.plus(spec, observation, sensor_noise) if state.filtered else observation.copy()
+            )
             state.measured, state.unsynced = observation.copy(), True
         return state
 
-    def step(self, state: _Copies, action: Array, rng: np.random.Generator, active: Array) -> Step:
-        model, spec = self._model, self.spec
-        applied = state.drive.apply(action)
-        twin, towards_mean, reward, terminated = self._step_base(state, applied, rng, active)
-        lost = np.isnan(reward) | (state.ended & terminated & (twin == state.settled).all(axis=1))
-        state.ended = state.ended | terminated
-        reward[lost] = 0
-        step = model.chart.offset(spec, twin, state.settled)
-        past, activity = model.features.recall(state.history, spec, action, step)
+    def step(self, state: _State, action: Array, rng: np.random.Generator, active: Array) -> Step:
+        model, spec, stages = self._model, self.spec, list(zip(self._model.stages, state.stages, strict=True))
+        applied = action
+        for stage, own in stages:
+            applied = stage.act(own, applied)
+        draws, reward, terminated = self._step_base(state, applied, rng, active)
+        simulated = draws[:, 0]
+        # A base simulator that terminated on its own may be unable to carry on.
+        lost = np.isnan(reward) | (state.ended & terminated & (simulated == state.estimate).all(axis=1))
+        state.ended, reward[lost] = state.ended | terminated, 0
+        sim_step = model.manifold.minus(spec, simulated, state.estimate)
+        past, activity = model.features.recall(state.history, spec, action, sim_step)
 
-        measured, settled = twin, twin.copy()
-        live = np.flatnonzero(active & ~lost)
-        if len(live):
-            measured, rows = twin.copy(), slice(None) if len(live) == len(twin) else live
-            columns = (action, applied, twin, step, past, activity, towards_mean, reward, terminated)
-            outcome = self._correct(state, live, _Twin(*(column[rows] for column in columns)), rng)
-            measured[live], settled[live], reward[live], terminated[live] = outcome
-        state.measured, state.settled, state.unsynced = measured, settled, model.moves
+        measured, estimate = simulated.copy(), simulated.copy()
+        if len(live := np.flatnonzero(active & ~lost)):
+            rows = slice(None) if len(live) == len(action) else live  # a slice copies nothing
+            start = state.estimate[rows]
+            prediction = Prediction(
+                *(spec, model.manifold, model.features, model.support, rng, live, state.members[rows]),
+                *(state.measured[rows], start, action[rows], applied[rows]),
+                *(simulated[rows], reward[rows], terminated[rows], draws[rows]),
+                inputs=model.features.of_step(spec, start, applied[rows], sim_step[rows], past[rows]),
+                activity=activity[rows],
+                state_action=state_action(spec, start, applied[rows]),
+                reward=reward[live],
+                terminated=terminated[live],
+            )
+            for stage, own in stages:
+                stage.correct(own, prediction)
+            measured[live], estimate[live] = prediction.outcome()
+            reward[live], terminated[live] = prediction.reward, prediction.terminated
+            if self.can_score:
+                reward[live], terminated[live] = self.score(
+                    state.measured[live], action[live], measured[live]
+                )
+            state.filtered = prediction.observer_gain.min() < 1
+        state.measured, state.estimate, state.unsynced = measured, estimate, self._resyncs
         return Step(state, measured.copy(), reward, terminated | lost)
 
     def _step_base(
-        self, state: _Copies, applied: Array, rng: np.random.Generator, active: Array
-    ) -> tuple[Array, Array, Array, Array]:
-        """One twin's observation, the way from it to the twins' mean, its reward and termination."""
-        copies = self._model.averaged
+        self, state: _State, applied: Array, rng: np.random.Generator, active: Array
+    ) -> tuple[Array, Array, Array]:
+        """Return next observations, `(n, draws, columns)`, and the first draw's reward and termination."""
+        draws = self._draws
         if state.unsynced:
-            state.base = self.base.sync(state.base, state.settled.repeat(copies, axis=0))
-        state.base, twins, reward, terminated = self.base.step(
-            state.base, applied.repeat(copies, axis=0), rng, active.repeat(copies)
+            state.base = self.base.sync(state.base, state.estimate.repeat(draws, axis=0))
+        state.base, reached, reward, terminated = self.base.step(
+            state.base, applied.repeat(draws, axis=0), rng, active.repeat(draws)
         )
-        twin = twins[::copies]
-        towards_mean = np.zeros_like(twin)
-        if copies > 1:
-            offsets = self._model.chart.offset(self.spec, twins, twin.repeat(copies, axis=0))
-            towards_mean = offsets.reshape(len(twin), copies, -1).mean(axis=1)
-        return twin, towards_mean, reward[::copies], terminated[::copies]
-
-    def _correct(
-        self, state: _Copies, live: Array, taken: _Twin, rng: np.random.Generator
-    ) -> tuple[Array, Array, Array, Array]:
-        command, applied, twin, step, past, activity, offset, twin_reward, twin_terminated = taken
-        model, spec, chart = self._model, self.spec, self._model.chart
-        start, seen, members = state.settled[live], state.measured[live], state.members[live]
-        inputs = model.features.of_step(spec, start, applied, step, past)
-        where = place(spec, start, applied)
-        if model.dynamics is not None:
-            offset = offset + model.dynamics.predict(inputs, members, model.support, where)
-        if model.noise is not None and self._blocks is not None:
-            size, rows = model.noise.spread(np.hstack([inputs.present, activity])), state.noise_rows[live]
-            state.roughness[live] = roughness = roughen(state.roughness[live], size, rows < 0)
-            rows = self._blocks.advance(rows, members, action_kinds(spec, applied), roughness, rng)
-            state.noise_rows[live] = rows
-            offset = offset + model.noise.scaled(rows, size) * model.support.broadly(where)[:, None]
-        measured = chart.rounded(chart.move(spec, twin, offset), rng) if model.moves else twin
-        settled = chart.settle(spec, twin, measured, np.array(model.wiring.trust)) if model.moves else twin
-        if model.ending is None:
-            return measured, settled, *self.score(seen, command, measured)
-
-        chance = model.ending.chance(settled, twin, twin_terminated, place(spec, settled, applied), members)
-        terminated = rng.random(len(live)) < chance
-        if model.reward is None:
-            return measured, settled, twin_reward, terminated
-        pairs = reward_pairs(model.wiring, seen, start, measured, settled, twin)
-        changes = model.features.reward_changes(pairs, 1.0 * terminated - twin_terminated)
-        inputs = model.features.of_reward(inputs, start, command, twin_reward, changes)
-        reward = twin_reward + model.reward.predict(inputs, members, model.support, where)[:, 0]
-        return measured, settled, np.clip(reward, *spec.reward_range), terminated
-
-
-def reward_pairs(
-    wiring: Wiring, seen: Array, start: Array, measured: Array, settled: Array, twin: Array
-) -> list[tuple[Array, Array]]:
-    """With noisy sensors a reward may come from the state or its measurement, before or after a step."""
-    return [(measured, twin), (settled, twin), (seen, start)] if wiring.filters else [(measured, twin)]
-
-
-def action_kinds(spec: EnvSpec, action: Array) -> Array:
-    space = spec.action_space
-    return indices(space, action) if isinstance(space, Discrete) else np.zeros(len(action), int)
+        return reached.reshape(len(applied), draws, -1), reward[::draws], terminated[::draws]

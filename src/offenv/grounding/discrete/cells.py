@@ -7,10 +7,12 @@ from gymnasium.spaces import Discrete
 
 from offenv.core.arrays import Array
 from offenv.core.spec import EnvSpec, indices
+from offenv.storage.archive import stored
 
 _ACTION_BINS = 8
 
 
+@stored("cells", "first_state", "states", "actions", "centres")
 @dataclass(frozen=True, eq=False)
 class Cells:
     first_state: int

@@ -10,34 +10,34 @@ import numpy as np
 
 from offenv.core.arrays import Array
 from offenv.grounding.discrete.cells import Cells, find
-from offenv.grounding.discrete.table import Table
+from offenv.grounding.discrete.table import TransitionTable
 
 _MOST_ACTIONS = 16  # for effects that name an action
 _MOST_STATES_FOR_ANYWHERE = 100
 _MOST_ENTRIES = 1_000_000
 _SUGGESTED_BY_THE_LOGS = 3
-_HANDICAP = 6.0
+_SELECTION_PENALTY = 6.0
 
 
 @dataclass(frozen=True, eq=False)
 class Effect:
     """A table of what happens instead. Its rewards are NaN where the simulator has no opinion."""
 
-    table: Table
-    handicap: float = _HANDICAP
+    table: TransitionTable
+    selection_penalty: float = _SELECTION_PENALTY
 
 
-def effects(simulated: Table, cells: Cells, logged_keys: Array) -> list[Effect]:
+def effects(simulated: TransitionTable, cells: Cells, logged_keys: Array) -> list[Effect]:
     builder = _Builder(simulated, cells, logged_keys)
     return [*builder.other_actions(), *builder.other_states()]
 
 
 class _Builder:
-    def __init__(self, simulated: Table, cells: Cells, logged_keys: Array) -> None:
+    def __init__(self, simulated: TransitionTable, cells: Cells, logged_keys: Array) -> None:
         self._simulated, self._cells = simulated, cells
         self._known = np.unique(cells.split(simulated.keys)[0])
         self._state, self._action = np.divmod(self._known, cells.actions)
-        self._surprises = cells.split(logged_keys[simulated.at(logged_keys) < 0.5])
+        self._unexpected = cells.split(logged_keys[simulated.at(logged_keys) < 0.5])
         outcomes = cells.split(np.concatenate([simulated.keys, logged_keys]))[1]
         self._terminal = np.setdiff1d(outcomes[outcomes % 2 == 1] // 2, outcomes[outcomes % 2 == 0] // 2)
 
@@ -64,19 +64,19 @@ class _Builder:
         yield Effect(self._landing([state]), 2.0)
         if self._cells.states <= _MOST_STATES_FOR_ANYWHERE:
             yield Effect(self._landing([np.full_like(state, other) for other in range(last + 1)]), 2.0)
-        cell, outcome = self._surprises
+        cell, outcome = self._unexpected
         for destination in _commonest(outcome // 2):
             yield Effect(self._landing([np.full_like(state, destination)]))
         for shift in _commonest(outcome // 2 - cell // self._cells.actions):
             yield Effect(self._landing([np.clip(state + shift, 0, last)]))
 
-    def _acting(self, choices: list[Array]) -> Table:
+    def _acting(self, choices: list[Array]) -> TransitionTable:
         """One of these actions, each given by cell, is taken instead."""
         cells, simulated = self._cells, self._simulated
         source = np.concatenate([self._state * cells.actions + choice for choice in choices])
         entry, owner = simulated.entries_of(cells, source)
         keys = cells.key(self._known[owner % len(self._known)], cells.split(simulated.keys[entry])[1])
-        return Table.counted(cells, keys, simulated.reward[entry], simulated.probability[entry])
+        return TransitionTable.counted(cells, keys, simulated.reward[entry], simulated.probability[entry])
 
     def _then(self, push: int) -> Iterator[Effect]:
         """The step is followed by a push, as from wind."""
@@ -91,13 +91,13 @@ class _Builder:
         keys = np.concatenate([pushed, simulated.keys[~goes_on]])
         weight = simulated.probability[goes_on][owner] * simulated.probability[entry]
         weight = np.concatenate([weight, simulated.probability[~goes_on]])
-        yield Effect(Table.counted(cells, keys, np.full(len(keys), np.nan), weight))
+        yield Effect(TransitionTable.counted(cells, keys, np.full(len(keys), np.nan), weight))
 
-    def _landing(self, choices: list[Array]) -> Table:
+    def _landing(self, choices: list[Array]) -> TransitionTable:
         """One of these states, each given by cell, is reached instead."""
         state = np.concatenate(choices)
         keys = self._cells.key(np.tile(self._known, len(choices)), 2 * state + np.isin(state, self._terminal))
-        return Table.counted(self._cells, keys, np.full(len(keys), np.nan))
+        return TransitionTable.counted(self._cells, keys, np.full(len(keys), np.nan))
 
 
 def _commonest(values: Array) -> Array:

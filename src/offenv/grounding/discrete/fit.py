@@ -3,11 +3,12 @@
 import numpy as np
 
 from offenv.core.arrays import Array
+from offenv.core.budget import Budget
 from offenv.core.protocols import BatchedSimulator
 from offenv.core.transitions import Transitions
 from offenv.grounding.corrected import OutOfFoldPredictions, require_outcomes
 from offenv.grounding.discrete.cells import Cells, find
-from offenv.grounding.discrete.model import DiscreteModel, Lottery
+from offenv.grounding.discrete.model import DiscreteModel, EntrySampler
 from offenv.grounding.discrete.moves import fit_moves
 from offenv.grounding.discrete.rewards import blend_shift, fit_shifts, simulated_rewards
 from offenv.grounding.discrete.table import measure
@@ -20,11 +21,15 @@ _LEAST_GAIN = 8.0  # in log likelihood, for a delay
 
 
 def fit_discrete(
-    sim: BatchedSimulator, logs: Transitions, rng: np.random.Generator
+    sim: BatchedSimulator, logs: Transitions, budget: Budget, rng: np.random.Generator
 ) -> tuple[DiscreteModel, OutOfFoldPredictions]:
+    """Fit a delay, then the transition probabilities, then the rewards, each to what the last one leaves.
+
+    Also return the model's cross-fitted predictions of the logs, for the doubly robust correction.
+    """
     spec = sim.spec
     cells = Cells.of(spec, logs.action)
-    simulated, in_context = measure(sim, logs, cells, rng)
+    simulated, in_context = measure(sim, logs, cells, budget, rng)
     cell = cells.cell(spec, logs.observation, logs.action)
     rows = require_outcomes(logs.next_known & np.isin(cell, cells.split(simulated.keys)[0]))
     split = Split.of(logs.episode[rows], logs.controller[rows], rng)
@@ -60,8 +65,8 @@ def fit_discrete(
         late,
     )
 
-    own_member, lottery = split.member_fold[split.unit], Lottery(cells, moves.keys, moves.cross_fitted)
-    entries = np.array([lottery.draw(own_member, cells.split(logged)[0], rng) for _ in range(_DRAWS)])
+    own_member, sampler = split.held_out_by, EntrySampler(cells, moves.keys, moves.cross_fitted)
+    entries = np.array([sampler.draw(own_member, cells.split(logged)[0], rng) for _ in range(_DRAWS)])
     reached, terminated = cells.meaning(cells.split(moves.keys[entries])[1])
     cause_found = bool(moves.used or late) and not moves.counted
     if sim.can_score:
@@ -77,7 +82,7 @@ def _undo_delay(
     split: Split,
     rng: np.random.Generator,
 ) -> tuple[Array, int, float]:
-    """Each step's key under the action that was probably applied, the delay, and how often it strikes.
+    """Return each step's key under the action that was probably applied, the delay, and its probability.
 
     `prompt` and `delayed` pair each step's key with its probability in the simulator. `slipped` is its
     probability under a random action, which explains some steps by an earlier action too, by chance.
@@ -96,7 +101,7 @@ def _undo_delay(
 
 
 def _mixture(causes: Array) -> Array:
-    """The likeliest shares of the causes, `(causes, steps)` probabilities, by expectation-maximisation."""
+    """Fit a mixture's weights to its components' probabilities, `(causes, steps)`, by the EM algorithm."""
     shares = np.full(len(causes), 1 / len(causes))
     for _ in range(100):
         shares *= causes @ (1 / (shares @ causes)) / causes.shape[1]

@@ -7,12 +7,16 @@ import numpy as np
 
 from offenv.core.arrays import Array
 from offenv.core.protocols import BatchedSimulator, Step
-from offenv.grounding.corrected import CorrectedSimulator
+from offenv.grounding.corrected import CorrectedSimulator, deal_members
 from offenv.grounding.discrete.cells import Cells, find
+from offenv.storage.archive import stored
 
 
+@stored("tabular_model", "cells", "keys", "simulated", "real", "reward", "reward_shift", "delay", "late")
 @dataclass(frozen=True, eq=False)
 class DiscreteModel:
+    """Tables of the real transition probabilities and rewards, with an entry for each of `keys`."""
+
     cells: Cells
     keys: Array
     simulated: Array  # (entries,) probabilities
@@ -22,8 +26,12 @@ class DiscreteModel:
     delay: int  # the command of this many steps ago...
     late: float  # ...is applied with this probability
 
+    @property
+    def corrects(self) -> bool:
+        return self.late > 0 or self.real is not None or self.reward_shift is not None
+
     def describe(self) -> list[str]:
-        """The corrections that held-out logs approved; empty if the simulator is left as it is."""
+        """Name the corrections that held-out logs approved."""
         phrases = [
             (self.late > 0, f"a {self.delay}-step delay on {self.late:.0%} of steps"),
             (self.real is not None, "other transition probabilities"),
@@ -31,11 +39,11 @@ class DiscreteModel:
         ]
         return [phrase for present, phrase in phrases if present]
 
-    def onto(self, base: BatchedSimulator) -> "DiscreteSimulator":
+    def wrap(self, base: BatchedSimulator) -> "DiscreteSimulator":
         return DiscreteSimulator(base, self)
 
 
-class Lottery:
+class EntrySampler:
     """Draws an entry of a given cell, in proportion to each member's weights."""
 
     def __init__(self, cells: Cells, keys: Array, weights: Array) -> None:
@@ -52,7 +60,7 @@ class Lottery:
 
 
 @dataclass(eq=False)
-class _Copies:
+class _State:
     base: Any
     members: Array
     observation: Array
@@ -64,7 +72,7 @@ class _Copies:
 class DiscreteSimulator(CorrectedSimulator):
     """Keeps the simulator's own outcome as often as the real probabilities allow, and redraws the rest.
 
-    So its hidden state runs on, and an error in its measured table nearly cancels.
+    This is a maximal coupling. Hidden state runs on, and an error in the measured table nearly cancels.
     """
 
     def __init__(self, base: BatchedSimulator, model: DiscreteModel) -> None:
@@ -73,19 +81,19 @@ class DiscreteSimulator(CorrectedSimulator):
         self._known = np.unique(model.cells.split(model.keys)[0])
         if model.real is not None:
             self._kept = np.minimum(model.real / np.maximum(model.simulated, 1e-300), 1)
-            self._excess = Lottery(model.cells, model.keys, np.maximum(model.real - model.simulated, 0))
-            self._afresh = Lottery(model.cells, model.keys, model.real)
+            self._excess = EntrySampler(model.cells, model.keys, np.maximum(model.real - model.simulated, 0))
+            self._afresh = EntrySampler(model.cells, model.keys, model.real)
 
-    def reset(self, n: int, rng: np.random.Generator) -> tuple[_Copies, Array]:
+    def reset(self, n: int, rng: np.random.Generator) -> tuple[_State, Array]:
         base, observation = self.base.reset(n, rng)
-        return _Copies(base, self.deal_members(n, rng), observation, np.zeros(n, bool)), observation.copy()
+        return _State(base, deal_members(n, rng), observation, np.zeros(n, bool)), observation.copy()
 
-    def sync(self, state: _Copies, observation: Array) -> _Copies:
+    def sync(self, state: _State, observation: Array) -> _State:
         state.unsynced |= not np.array_equal(observation, state.observation)
         state.observation = observation.copy()
         return state
 
-    def step(self, state: _Copies, action: Array, rng: np.random.Generator, active: Array) -> Step:
+    def step(self, state: _State, action: Array, rng: np.random.Generator, active: Array) -> Step:
         model, cells, start = self._model, self._model.cells, state.observation
         applied = self._applied(state, action, rng)
         if state.unsynced:
@@ -102,8 +110,8 @@ class DiscreteSimulator(CorrectedSimulator):
             rejected = (
                 active & possible & ~afresh & (rng.random(len(cell)) >= self._kept[state.members, entry])
             )
-            for rows, lottery in ((afresh, self._afresh), (rejected, self._excess)):
-                entry[rows] = lottery.draw(state.members[rows], cell[rows], rng)
+            for rows, sampler in ((afresh, self._afresh), (rejected, self._excess)):
+                entry[rows] = sampler.draw(state.members[rows], cell[rows], rng)
             redrawn = afresh | rejected
             reached[redrawn], terminated[redrawn] = cells.meaning(cells.split(model.keys[entry[redrawn]])[1])
             reward[redrawn] = model.reward[entry[redrawn]]
@@ -116,7 +124,7 @@ class DiscreteSimulator(CorrectedSimulator):
         state.observation, state.unsynced = reached, bool(redrawn.any())
         return Step(state, reached.copy(), reward, terminated)
 
-    def _applied(self, state: _Copies, action: Array, rng: np.random.Generator) -> Array:
+    def _applied(self, state: _State, action: Array, rng: np.random.Generator) -> Array:
         if not self._model.late:
             return action
         state.commands = [*(state.commands or [action] * self._model.delay), action][-self._model.delay - 1 :]

@@ -8,7 +8,7 @@ from scipy.special import expit, gammaln, logit
 from offenv.core.arrays import Array
 from offenv.grounding.discrete.cells import Cells, find
 from offenv.grounding.discrete.effects import Effect, effects
-from offenv.grounding.discrete.table import Table
+from offenv.grounding.discrete.table import TransitionTable
 from offenv.learning.folds import MEMBERS, Split, clearly_better
 from offenv.learning.sparse import SparseFit, fit_sparse
 
@@ -26,8 +26,8 @@ class Moves:
     counted: bool
 
 
-def fit_moves(simulated: Table, cells: Cells, logged: Array, split: Split) -> Moves:
-    """`logged` is the key of each logged step."""
+def fit_moves(simulated: TransitionTable, cells: Cells, logged: Array, split: Split) -> Moves:
+    """Fit the real transition probabilities. `logged` is the key of each logged step."""
     candidates = effects(simulated, cells, logged)
     pooled = _fit_pooled(simulated, cells, candidates, logged, split)
     active = np.flatnonzero(pooled.members.any(axis=0) | pooled.cross_fitted.any(axis=0))
@@ -41,40 +41,40 @@ def fit_moves(simulated: Table, cells: Cells, logged: Array, split: Split) -> Mo
         clipped = np.maximum(base + coefficients[active] @ shifts, 0)
         return clipped / np.maximum(np.bincount(cell, clipped), 1e-300)[cell]
 
-    def counts(unit_weights: Array) -> Array:
-        return np.bincount(entry, unit_weights[split.unit], len(keys))
+    def counts(group_weights: Array) -> Array:
+        return np.bincount(entry, group_weights[split.group], len(keys))
 
     others = [1.0 * (split.member_fold != member) for member in range(MEMBERS)]
     held_out = [(prior(c), counts(w)) for c, w in zip(pooled.cross_fitted, others, strict=True)]
-    own_member = split.member_fold[split.unit]
+    own_member = split.held_out_by
 
-    def held_out_loss(belief: tuple[float, float] | None) -> Array:
-        tables = np.array([_updated(*pair, cell, belief) for pair in held_out])
+    def held_out_loss(prior_setting: tuple[float, float] | None) -> Array:
+        tables = np.array([_updated(*pair, cell, prior_setting) for pair in held_out])
         squares = np.array([np.bincount(cell, table**2) for table in tables])
         return split.totals(1 - 2 * tables[own_member, entry] + squares[own_member, cell[entry]])
 
-    losses = [held_out_loss(belief) for belief in _PRIORS]
+    losses = [held_out_loss(prior_setting) for prior_setting in _PRIORS]
     best = int(np.argmin(np.sum(losses, axis=1)))
-    belief = _PRIORS[best] if clearly_better(losses[best], held_out_loss(None)) else None
-    everything = counts(np.ones(split.units))
+    prior_setting = _PRIORS[best] if clearly_better(losses[best], held_out_loss(None)) else None
+    everything = counts(np.ones(split.groups))
     members = [
-        _updated(prior(coefficients), counts(half), cell, belief, everything)
-        for coefficients, half in zip(pooled.members, split.halves, strict=True)
+        _updated(prior(coefficients), counts(half), cell, prior_setting, everything)
+        for coefficients, half in zip(pooled.members, split.member_weights, strict=True)
     ]
     shares = pooled.members.mean(axis=0)
     return Moves(
         keys,
         np.array(members),
-        np.array([_updated(*pair, cell, belief) for pair in held_out]),
+        np.array([_updated(*pair, cell, prior_setting) for pair in held_out]),
         [(float(shares[i]), candidates[i]) for i in active],
-        belief is not None,
+        prior_setting is not None,
     )
 
 
 def _fit_pooled(
-    simulated: Table, cells: Cells, candidates: list[Effect], logged: Array, split: Split
+    simulated: TransitionTable, cells: Cells, candidates: list[Effect], logged: Array, split: Split
 ) -> SparseFit:
-    """Each effect's share, by least squares on the indicator of the real outcome (the Brier score)."""
+    """Fit each effect's share, by least squares on the indicator of the real outcome (the Brier score)."""
     tables = [simulated, *(effect.table for effect in candidates)]
     visited, logged_cell = np.unique(cells.split(logged)[0], return_inverse=True)
     keys = np.unique(np.concatenate([logged, *(t.keys[t.entries_of(cells, visited)[0]] for t in tables)]))
@@ -82,30 +82,32 @@ def _fit_pooled(
     base, *others = (table.at(keys) for table in tables)
     shifts = np.column_stack(others) - base[:, None]
     grams = []
-    for unit in range(split.units):
-        visits = np.bincount(logged_cell[split.unit == unit], minlength=len(visited))[cell]
-        hits = np.bincount(entry[split.unit == unit], minlength=len(keys))[visits > 0]
+    for group in range(split.groups):
+        visits = np.bincount(logged_cell[split.group == group], minlength=len(visited))[cell]
+        hits = np.bincount(entry[split.group == group], minlength=len(keys))[visits > 0]
         block, visits = np.column_stack([shifts[visits > 0], -base[visits > 0]]), visits[visits > 0]
         block[:, -1] += hits / visits
         grams.append(block.T @ (visits[:, None] * block))
         grams[-1][-1, -1] += np.sum(hits - hits**2 / visits)
-    return fit_sparse(np.array(grams), len(logged), np.array([e.handicap for e in candidates]), split)
+    return fit_sparse(
+        np.array(grams), len(logged), np.array([e.selection_penalty for e in candidates]), split
+    )
 
 
 def _updated(
     prior: Array,
     counts: Array,
     cell: Array,
-    belief: tuple[float, float] | None,
+    prior_setting: tuple[float, float] | None,
     evidence: Array | None = None,
 ) -> Array:
-    """The posterior mean, if a cell either follows the prior exactly or is a Dirichlet draw around it.
+    """Return the posterior mean, if a cell either follows the prior exactly or is a Dirichlet draw around it.
 
     `evidence`, if not `counts`, decides between the two.
     """
-    if belief is None:
+    if prior_setting is None:
         return prior
-    strength, share = belief
+    strength, share = prior_setting
     evidence = counts if evidence is None else evidence
     seen = np.flatnonzero(evidence)
     chance, hits, visits = prior[seen] + _UNHEARD_OF, evidence[seen], np.bincount(cell, evidence)

@@ -5,15 +5,15 @@ import numpy as np
 from offenv.core.arrays import Array
 from offenv.grounding.discrete.cells import Cells, find
 from offenv.grounding.discrete.moves import Moves
-from offenv.grounding.discrete.table import Table
+from offenv.grounding.discrete.table import TransitionTable
 from offenv.learning.folds import MEMBERS, Split, clearly_better
-from offenv.learning.sparse import fit_sparse, unit_grams
+from offenv.learning.sparse import fit_sparse, group_grams
 
 _STRENGTHS = (0.01, 0.3, 1, 3, 10, 30)
 _MOST_INDICATORS = 32
 
 
-def simulated_rewards(simulated: Table, cells: Cells, moves: Moves) -> Array:
+def simulated_rewards(simulated: TransitionTable, cells: Cells, moves: Moves) -> Array:
     """`(entries, 3)`: a guess at what the simulator would pay, then its mean by cell and by outcome."""
     cell, outcome = cells.split(moves.keys)
     place, possible = find(simulated.keys, moves.keys)
@@ -27,7 +27,7 @@ def simulated_rewards(simulated: Table, cells: Cells, moves: Moves) -> Array:
     return np.column_stack([np.where(possible, own, guess), by_cell, by_outcome])
 
 
-def blend_shift(simulated: Table, moves: Moves, guess: Array, entry: Array, reward: Array) -> Array:
+def blend_shift(simulated: TransitionTable, moves: Moves, guess: Array, entry: Array, reward: Array) -> Array:
     """An action taken instead may reach the same state and be paid otherwise. Zero unless the logs agree."""
     obeyed = max(1 - sum(share for share, _ in moves.used), 0) * simulated.at(moves.keys)
     shift = (_with_effects(moves, guess, obeyed + 1e-9) - guess) * (obeyed > 0)
@@ -57,13 +57,13 @@ def fit_shifts(cells: Cells, keys: Array, guesses: Array, entry: Array, reward: 
     plain = np.column_stack([np.ones(len(keys)), guesses[:, 0], guesses[:, 1:] - guesses[:, :1], outcome % 2])
     indicators = [_indicators(labels, entry) for labels in (action, state, outcome)]
     features = np.column_stack([plain, *indicators])
-    handicap = np.where(np.arange(features.shape[1]) < plain.shape[1], 0.0, 6.0)
-    pooled = fit_sparse(unit_grams(features[entry], error, split), len(error), handicap, split)
+    selection_penalty = np.where(np.arange(features.shape[1]) < plain.shape[1], 0.0, 6.0)
+    pooled = fit_sparse(group_grams(features[entry], error, split), len(error), selection_penalty, split)
     shifts += np.array([pooled.members, pooled.cross_fitted]) @ features.T
 
     others = 1.0 * (split.member_fold != np.arange(MEMBERS)[:, None])
-    weights = np.array([split.halves, others])[..., split.unit]
-    own_member = split.member_fold[split.unit]
+    weights = np.array([split.member_weights, others])[..., split.group]
+    own_member = split.held_out_by
     for labels in (cell, keys):
         group = np.unique(labels, return_inverse=True)[1]
         sums, sizes = (

@@ -6,20 +6,20 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 from offenv.core.arrays import Array
+from offenv.core.budget import Budget
 from offenv.core.progress import stage
 from offenv.core.protocols import BatchedSimulator
 from offenv.core.transitions import Transitions
 from offenv.grounding.discrete.cells import Cells, find, ranges
 from offenv.rollouts.replay import replay
 
-_BUDGET = 5e6  # of step cost
 _MOST_SAMPLES, _FEWEST_SAMPLES = 50_000, 8
 _MOST_CELLS = 100_000  # beyond the logged ones; the simulator is left as it is in cells that are not sampled
 _REPEATS = 16
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class TransitionTable:
     """Entries sorted by key; the probabilities of a cell's entries sum to one."""
 
     keys: Array
@@ -27,7 +27,9 @@ class Table:
     reward: Array  # the mean, given the outcome
 
     @classmethod
-    def counted(cls, cells: Cells, keys: Array, reward: Array, weight: Array | None = None) -> "Table":
+    def counted(
+        cls, cells: Cells, keys: Array, reward: Array, weight: Array | None = None
+    ) -> "TransitionTable":
         weight = np.ones(len(keys)) if weight is None else weight
         keys, entry = np.unique(keys, return_inverse=True)
         counts = np.bincount(entry, weight)
@@ -48,31 +50,30 @@ class Table:
 
 
 def measure(
-    sim: BatchedSimulator, logs: Transitions, cells: Cells, rng: np.random.Generator
-) -> tuple[Table, bool]:
-    """The simulator's table, and whether a cell is too little to tell what it does next.
+    sim: BatchedSimulator, logs: Transitions, cells: Cells, budget: Budget, rng: np.random.Generator
+) -> tuple[TransitionTable, bool]:
+    """Measure the simulator's table, and say whether a cell is too little to tell what it does next.
 
-    If so (hidden state, or Box actions), logged cells are measured on twins, which have the logs' context.
+    If so (hidden state, or Box actions), logged cells are measured by replaying the logs, for their context.
     """
-    table = _explore(sim, logs, cells, rng)
+    steps = budget.transition_table / budget.step_cost(sim)
+    table = _explore(sim, logs, cells, steps, rng)
     cell = cells.cell(sim.spec, logs.observation, logs.action)
 
-    def twins(repeats: int) -> tuple[Array, Array]:
+    def predictions(repeats: int) -> tuple[Array, Array]:
         found = replay(sim, logs, np.stack([logs.action] * repeats), rng)
         keys = cells.key(cell, cells.outcome(found.observation, found.terminated))
         return keys[found.valid], found.reward[found.valid]
 
-    if cells.centres is None and _consistent(table, cells, twins(1)[0]):
+    if cells.centres is None and _consistent(table, cells, predictions(1)[0]):
         return table, False
-    in_context = Table.counted(
-        cells, *twins(int(np.clip(_BUDGET / (len(logs) * sim.step_cost), 2, _REPEATS)))
-    )
+    in_context = TransitionTable.counted(cells, *predictions(int(np.clip(steps / len(logs), 2, _REPEATS))))
     elsewhere = ~np.isin(cells.split(table.keys)[0], cells.split(in_context.keys)[0])
-    rest = Table(table.keys[elsewhere], table.probability[elsewhere], table.reward[elsewhere])
+    rest = TransitionTable(table.keys[elsewhere], table.probability[elsewhere], table.reward[elsewhere])
     return _merged(cells, [in_context, rest]), True
 
 
-def _consistent(table: Table, cells: Cells, keys: Array) -> bool:
+def _consistent(table: TransitionTable, cells: Cells, keys: Array) -> bool:
     """Whether the table gives these entries as much probability as it would give its own draws."""
     names, cell = np.unique(cells.split(table.keys)[0], return_inverse=True)
     expected = np.bincount(cell, table.probability**2)[find(names, cells.split(keys)[0])[0]]
@@ -83,11 +84,13 @@ def _consistent(table: Table, cells: Cells, keys: Array) -> bool:
     )
 
 
-def _explore(sim: BatchedSimulator, logs: Transitions, cells: Cells, rng: np.random.Generator) -> Table:
+def _explore(
+    sim: BatchedSimulator, logs: Transitions, cells: Cells, steps: float, rng: np.random.Generator
+) -> TransitionTable:
     """Sample every action in the logged states and the starts, then in the states that those lead to."""
     starts = sim.reset(min(sim.max_batch, 256), rng)[1]
     frontier = np.unique(np.concatenate([logs.observation, logs.next_observation[~logs.terminated], starts]))
-    affordable = _BUDGET / (2 * sim.step_cost)
+    affordable = steps / 2
     samples = int(np.clip(affordable / min(cells.shape[0], _MOST_CELLS), _FEWEST_SAMPLES, _MOST_SAMPLES))
     room = max(int(min(_MOST_CELLS, affordable / samples)) // cells.actions, len(frontier))
     seen, parts = frontier, []
@@ -111,7 +114,7 @@ def _sample(
     states: Array,
     samples: int,
     rng: np.random.Generator,
-) -> Table:
+) -> TransitionTable:
     spec, total = sim.spec, len(states) * cells.actions * samples
     keys, rewards = np.empty(total, int), np.empty(total)
     for first in range(0, total, sim.max_batch):
@@ -122,7 +125,7 @@ def _sample(
         _, reached, rewards[draw], terminated = sim.step(copies, action, rng, np.ones(len(draw), bool))
         del copies, _
         keys[draw] = cells.key(cells.cell(spec, observation, action), cells.outcome(reached, terminated))
-    return Table.counted(cells, keys, rewards)
+    return TransitionTable.counted(cells, keys, rewards)
 
 
 def _some_action(
@@ -139,6 +142,6 @@ def _some_action(
     return np.where(fits.any(axis=1)[:, None], chosen, cells.centres[kind])
 
 
-def _merged(cells: Cells, parts: list[Table]) -> Table:
+def _merged(cells: Cells, parts: list[TransitionTable]) -> TransitionTable:
     keys, reward = np.concatenate([p.keys for p in parts]), np.concatenate([p.reward for p in parts])
-    return Table.counted(cells, keys, reward, np.concatenate([p.probability for p in parts]))
+    return TransitionTable.counted(cells, keys, reward, np.concatenate([p.probability for p in parts]))

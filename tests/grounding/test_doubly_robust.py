@@ -3,7 +3,7 @@ import pytest
 
 from offenv.bench.exact import EXACT_TASKS
 from offenv.core.objective import Objective
-from offenv.estimators.paired import PairedCorrection, paired_correction
+from offenv.estimators.doubly_robust import BiasCorrection, doubly_robust_correction
 from offenv.estimators.problem import Problem
 from offenv.grounding.corrected import OutOfFoldPredictions
 from offenv.logs.prepare import prepare
@@ -35,11 +35,11 @@ def test_it_measures_the_bias_of_a_nearly_right_simulator(name):
         np.arange(len(logs)), twins.observation, twins.reward, 1.0 * twins.terminated
     )
     occupancy = roll_out(open_policy(task.policy, sim.spec), sim, objective, rng).occupancy
-    found = paired_correction(Problem(sim, logs, objective, 0), held_out, occupancy, rng)
+    found = doubly_robust_correction(Problem(sim, logs, objective, 0), held_out, occupancy, rng)
     bias = task.exact_value - simulator.value(task.policy, task.gamma, task.horizon)
     assert abs(found.bias - bias) < max(2.5 * found.standard_error, 0.2 * abs(bias)) < abs(bias)
 
 
 def test_only_a_clear_bias_is_applied():
-    assert PairedCorrection(2.0, 1.0).shrunk == 0
-    assert PairedCorrection(-30.0, 1.0).shrunk == pytest.approx(-29.7)
+    assert BiasCorrection(2.0, 1.0).shrunk == 0
+    assert BiasCorrection(-30.0, 1.0).shrunk == pytest.approx(-29.7)

@@ -1,4 +1,4 @@
-"""An ensemble for real minus simulated: a sparse linear term, then a network for what that leaves."""
+"""An ensemble of regressions: a sparse linear term, plus a network for what that leaves."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,10 +11,14 @@ from offenv.grounding.box.features import Inputs
 from offenv.learning.network import Networks
 from offenv.learning.scaling import Scaling
 from offenv.learning.support import Support
+from offenv.storage.archive import stored
 
 
+@stored("network_term", "networks", "input_scale", "output_scale")
 @dataclass(frozen=True, eq=False)
 class NetworkTerm:
+    """The members' networks, with the scales of their inputs and outputs."""
+
     networks: Networks
     input_scale: Array  # for the leading features, which are all that it sees
     output_scale: Array  # in the target's units, times the share that held-out data allowed
@@ -30,18 +34,21 @@ class _Used(NamedTuple):
     which: Array
     coefficients: Array
     mean: Array
-    spread: Array
+    std: Array
     low: Array
     high: Array
 
     def of(self, inputs: Inputs) -> list[Array]:
-        parts = inputs.present, inputs.past, inputs.shapes
+        parts = inputs.present, inputs.past, inputs.nonlinear
         masks = np.split(self.which, np.cumsum([part.shape[1] for part in parts[:-1]]))
         return [part if mask.all() else part[:, mask] for part, mask in zip(parts, masks, strict=True)]
 
 
+@stored("regression", "scaling", "low", "high", "coefficients", "network", "limit")
 @dataclass(frozen=True, eq=False)
-class Residual:
+class Regression:
+    """Predicts w_ellipsoid * clip(linear + w_neighbour * network), with the weights w of `Support`."""
+
     scaling: Scaling
     low: Array  # features are held within these, a little beyond the logged range
     high: Array
@@ -53,7 +60,7 @@ class Residual:
     def _used(self) -> "_Used":
         used = np.asarray(self.coefficients[:, :-1].any(axis=(0, 2)))
         used[: len(self.network.input_scale) if self.network else 0] = True
-        by_feature = (self.scaling.mean, self.scaling.spread, self.low, self.high)
+        by_feature = (self.scaling.mean, self.scaling.std, self.low, self.high)
         return _Used(
             used, self.coefficients[:, :-1][:, used], *(each[used].astype(np.float32) for each in by_feature)
         )
@@ -61,19 +68,19 @@ class Residual:
     def features(self, inputs: Inputs) -> Array:
         return np.clip(self.scaling(inputs.joined()), self.low, self.high)
 
-    def predict(self, inputs: Inputs, members: Array, support: Support, place: Array) -> Array:
-        """Each row's correction by its own member, faded to nothing away from the logs."""
+    def predict(self, inputs: Inputs, members: Array, support: Support, state_action: Array) -> Array:
+        """Return each row's correction by its own member, `(rows, outputs)`, faded away from the logs."""
         linear, local = (np.zeros((len(members), len(self.limit))) for _ in range(2))
         used, parts = self._used, self._used.of(inputs)
         for member in np.unique(members):  # in place and a member at a time, which stays in the cache
             rows = np.flatnonzero(members == member)
             features = np.concatenate([part[rows] for part in parts], axis=1, dtype=np.float32)
             features -= used.mean
-            features /= used.spread
+            features /= used.std
             np.minimum(np.maximum(features, used.low, out=features), used.high, out=features)
             linear[rows] = features @ used.coefficients[member] + self.coefficients[member, -1]
             if self.network is not None:
                 local[rows] = self.network.predict(member, features)
         if self.network is not None:
-            linear += local * support.closely(place)[:, None]
-        return np.clip(linear, -self.limit, self.limit) * support.broadly(place)[:, None]
+            linear += local * support.nearest_neighbour_weight(state_action)[:, None]
+        return np.clip(linear, -self.limit, self.limit) * support.mahalanobis_weight(state_action)[:, None]

@@ -1,4 +1,4 @@
-"""How the size of an error depends on where it is made."""
+"""A model of heteroscedastic noise: how the size of an error depends on where it is made."""
 
 from dataclasses import dataclass
 
@@ -7,14 +7,16 @@ import numpy as np
 from offenv.core.arrays import Array
 from offenv.learning.folds import Split
 from offenv.learning.scaling import Scaling
-from offenv.learning.sparse import fit_sparse, least_squares, unit_grams
+from offenv.learning.sparse import fit_sparse, group_grams, least_squares
+from offenv.storage.archive import stored
 
-_WIDEST_RATIO = 10.0
+_WIDEST_RATIO = 10.0  # of an error's size to the usual one; more is not believed, from the data or the model
 
 
+@stored("noise_scale", "scaling", "coefficients", "low", "high")
 @dataclass(frozen=True, eq=False)
-class Spread:
-    """log E|error| is linear in the features and the logarithms of their sizes: a gamma regression."""
+class NoiseScale:
+    """A gamma regression: log E|error| is linear in the features and in the logarithms of their sizes."""
 
     scaling: Scaling
     coefficients: Array  # (2 * features + 1, outputs)
@@ -22,7 +24,7 @@ class Spread:
     high: Array
 
     @classmethod
-    def fit(cls, features: Array, errors: Array, split: Split) -> "Spread":
+    def fit(cls, features: Array, errors: Array, split: Split) -> "NoiseScale":
         scaling = Scaling.of(features)
         terms = _terms(scaling(features))
         centre = np.append(0, terms[:, 1:].mean(axis=0))
@@ -32,7 +34,7 @@ class Spread:
             if not size.any():
                 continue
             size = size / size.mean()
-            grams = unit_grams(centred, np.minimum(size, _WIDEST_RATIO) - 1, split)
+            grams = group_grams(centred, np.minimum(size, _WIDEST_RATIO) - 1, split)
             used = fit_sparse(grams, len(size), np.zeros(len(centre)), split).overall != 0
             if used.any():
                 used[0] = True
@@ -43,11 +45,11 @@ class Spread:
         return cls(scaling, coefficients, np.maximum(low, -limit), np.minimum(high, limit))
 
     def __call__(self, features: Array) -> Array:
-        """The size of each output's error, relative to its usual size."""
+        """Return the size of each output's error, relative to its usual size."""
         if not self.coefficients.any():
             return np.ones((len(features), len(self.low)))
         used = self.coefficients[1:].any(axis=1).reshape(2, -1).any(axis=0)
-        scaled = Scaling(self.scaling.mean[used], self.scaling.spread[used])(features[:, used])
+        scaled = Scaling(self.scaling.mean[used], self.scaling.std[used])(features[:, used])
         logarithm = _terms(scaled) @ self.coefficients[np.concatenate([[True], used, used])]
         return np.exp(np.clip(logarithm, self.low, self.high))
 

@@ -3,15 +3,18 @@
 import numpy as np
 
 from offenv.core.arrays import Array
+from offenv.core.budget import Budget
 from offenv.core.protocols import BatchedSimulator
 from offenv.core.transitions import Transitions
 
-_COPIES, _STEPS, _BUDGET = 256, 200, 1e6
+_COPIES, _STEPS = 256, 200
 
 
-def wander(sim: BatchedSimulator, logs: Transitions, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Observations reached under logged actions taken at random, and whether each terminated."""
-    n = int(np.clip(_BUDGET / (_STEPS * sim.step_cost), 1, min(_COPIES, sim.max_batch)))
+def random_action_rollouts(
+    sim: BatchedSimulator, logs: Transitions, budget: Budget, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Take logged actions at random. Return the observations reached, and whether each terminated."""
+    n = int(np.clip(budget.random_actions / (_STEPS * budget.step_cost(sim)), 1, min(_COPIES, sim.max_batch)))
     state, _ = sim.reset(n, rng)
     alive, rows = np.ones(n, bool), rng.integers(len(logs), size=n)
     reached, ended = [], []

@@ -1,7 +1,8 @@
 import numpy as np
 from gymnasium.spaces import Box
 
-from offenv.rollouts.evening import StartControlVariate
+from offenv.core.budget import FULL
+from offenv.rollouts.control_variate import StartControlVariate
 from offenv.simulators.open import open_simulator
 
 
@@ -21,7 +22,7 @@ def test_it_is_unbiased_knows_its_error_and_finds_the_direction_that_matters():
         first = sim.reset(200, rng)[1]
         # Of mean 2 and variance 8.09.
         returns = (first[:, 0] + first[:, 1]) ** 2 + 0.3 * rng.standard_normal(200)
-        evened, spare = StartControlVariate(sim, None, rng)(first, returns)
+        evened, spare = StartControlVariate(sim, None, FULL, rng)(first, returns)
         errors.append(evened.mean() - 2)
         claimed.append(evened.var(ddof=1) / 200 + spare.var() / len(spare))
     error = np.sqrt(np.mean(np.square(errors)))

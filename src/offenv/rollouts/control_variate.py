@@ -1,7 +1,7 @@
-"""Takes the luck of the start out of a mean return.
+"""A k-nearest-neighbour control variate on the initial state, which lowers the variance of a mean return.
 
-Resets are far cheaper than episodes. So the part of a return that its start explains is replaced by that
-part's mean over many more starts: a control variate. It is the mean return of the nearest other starts.
+Resets are far cheaper than episodes. So the part of a return that its start explains, the mean return of the
+nearest other starts, is replaced by that part's mean over many more starts.
 """
 
 import math
@@ -10,26 +10,32 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from offenv.core.arrays import Array
+from offenv.core.budget import Budget
 from offenv.core.protocols import BatchedSimulator
 from offenv.rollouts.starts import begin
 
 _NEIGHBOURS = 4
 _FEWEST_EPISODES, _MOST_EPISODES = 100, 20_000
-_BUDGET, _MOST_RESETS = 1e6, 250_000  # the first is in reset cost
+_MOST_RESETS = 250_000
 _MOST_COLUMNS = 12  # beyond this, near starts say little about each other and the search is slow
-_TEACHING_EPISODES, _ROUNDS = 400, 3
+_METRIC_EPISODES, _ROUNDS = 400, 3
 _FAINTEST = 0.05  # a direction that matters less than this, beside the first, is left out
 
 
 class StartControlVariate:
-    def __init__(self, sim: BatchedSimulator, starts: Array | None, rng: np.random.Generator) -> None:
+    def __init__(
+        self, sim: BatchedSimulator, starts: Array | None, budget: Budget, rng: np.random.Generator
+    ) -> None:
         self._simulator, self._starts = sim, starts
         self._for_starts, self._for_ties = rng.spawn(2)
-        self._most = min(_MOST_RESETS, int(_BUDGET / sim.reset_cost))
-        self._spare: list[Array] = []
+        self._most = min(_MOST_RESETS, int(budget.extra_starts / budget.reset_cost(sim)))
+        self._extra: list[Array] = []
 
     def __call__(self, first: Array, returns: Array) -> tuple[Array, Array]:
-        """Returns with the same expectation and less spread, and what each spare start adds to them all."""
+        """Adjust the returns, `(episodes,)`, which keeps their expectation and lowers their variance.
+
+        Also return the control variate at each extra start, whose mean is part of every adjusted return.
+        """
         points, n = first.reshape(len(first), -1), len(returns)
         varying, most = np.ptp(points, axis=0) > 0, self._most
         usable = _FEWEST_EPISODES <= n <= min(_MOST_EPISODES, most / 2) and 0 < varying.sum() <= _MOST_COLUMNS
@@ -50,7 +56,7 @@ class StartControlVariate:
         if explained.std() == 0 or (correlation := np.corrcoef(explained, returns)[0, 1]) < 0.6:
             return returns, np.zeros(1)
 
-        # Enough starts that their own luck is a quarter of what the episodes leave.
+        # Enough starts that their own sampling error is a quarter of what the episodes leave.
         more = locate(self._more(int(np.clip(4 * n / max(1 - correlation**2, 1e-2), 2 * n, most))))
         slope, typical = np.cov(explained, returns)[0, 1] / explained.var(ddof=1), np.empty(len(more))
         for half, (metric, tree) in enumerate(finders):
@@ -58,19 +64,19 @@ class StartControlVariate:
         return returns - slope * (explained - typical.mean()), slope * typical
 
     def _more(self, count: int) -> Array:
-        """In batches of one size, so that policies run with one seed share them."""
+        """Draw extra starts in batches of one size, so that policies run with one seed share them."""
         size = min(self._simulator.max_batch, self._most // 16)
-        while size * len(self._spare) < count:
-            self._spare.append(begin(self._simulator, size, self._starts, self._for_starts)[1])
-        return np.concatenate(self._spare)[: size * math.ceil(count / size)]
+        while size * len(self._extra) < count:
+            self._extra.append(begin(self._simulator, size, self._starts, self._for_starts)[1])
+        return np.concatenate(self._extra)[: size * math.ceil(count / size)]
 
 
 def _metric(points: Array, values: Array) -> Array:
-    """`(columns, directions)`: it stretches each direction by how steeply the values change along it.
+    """Learn a metric, `(columns, directions)`, that stretches each direction by the values' slope along it.
 
     A kernel regression gives the slopes, and is fitted again in the stretched space.
     """
-    points, values = points[:_TEACHING_EPISODES], values[:_TEACHING_EPISODES]
+    points, values = points[:_METRIC_EPISODES], values[:_METRIC_EPISODES]
     metric = np.eye(points.shape[1])
     for _ in range(_ROUNDS * (points.shape[1] > 1)):
         placed = points @ metric

@@ -7,13 +7,17 @@ from gymnasium.spaces import Box
 
 from offenv.core.arrays import Array
 from offenv.core.spec import EnvSpec
+from offenv.storage.archive import stored
 
 _SAMPLE = 1000
 _MOST_LEVELS = 64
 
 
+@stored("manifold", "circles", "wrapped", "wrap_from", "whole", "low", "high")
 @dataclass(frozen=True, eq=False)
-class Chart:
+class ObservationManifold:
+    """Plus and minus that respect angles, (cos, sin) pairs, quaternions, whole numbers and bounds."""
+
     circles: Array  # (pairs, 2) columns that are a cosine and a sine; corrected as an angle and a radius
     wrapped: Array  # angle columns that are kept within one turn...
     wrap_from: Array  # ...which begins here
@@ -22,7 +26,8 @@ class Chart:
     high: Array
 
     @classmethod
-    def of(cls, spec: EnvSpec, simulated: Array, logged: Array) -> "Chart":
+    def of(cls, spec: EnvSpec, simulated: Array, logged: Array) -> "ObservationManifold":
+        """Work out what kind each column is from simulated and logged observations, `(rows, columns)`."""
         space = spec.observation_space
         assert isinstance(space, Box)
         smallest = np.minimum(simulated.min(axis=0), logged.min(axis=0))
@@ -46,8 +51,8 @@ class Chart:
             high,
         )
 
-    def offset(self, spec: EnvSpec, observation: Array, reference: Array) -> Array:
-        """The correction that takes `reference` to `observation`; zero in exogenous columns."""
+    def minus(self, spec: EnvSpec, observation: Array, reference: Array) -> Array:
+        """Return the correction that takes `reference` to `observation`; zero in exogenous columns."""
         offset = spec.difference(observation, reference)
         if len(self.circles):
             own, other = self._phasors(observation), self._phasors(reference)
@@ -56,7 +61,8 @@ class Chart:
         offset[..., list(spec.exogenous)] = 0
         return offset
 
-    def move(self, spec: EnvSpec, reference: Array, offset: Array) -> Array:
+    def plus(self, spec: EnvSpec, reference: Array, offset: Array) -> Array:
+        """Add a correction, keeping the result a possible observation."""
         moved = reference + offset
         if len(self.circles):
             phasors = self._phasors(reference)
@@ -71,21 +77,21 @@ class Chart:
         return np.clip(moved, np.minimum(self.low, reference), np.maximum(self.high, reference))
 
     def rounded(self, observation: Array, rng: np.random.Generator) -> Array:
-        """Whole-number columns rounded at random, which keeps their mean."""
+        """Round whole-number columns at random, which keeps their mean."""
         if len(self.whole):
             fractional = observation[:, self.whole]
             observation[:, self.whole] = np.floor(fractional + rng.random(fractional.shape))
         return observation
 
-    def settle(self, spec: EnvSpec, twin: Array, measured: Array, trust: Array) -> Array:
-        """The state to carry on from: `trust` of the way from the twin to the measurement."""
-        settled = measured.copy()
-        if (trust < 1).any():
-            settled = self.move(spec, measured, (1 - trust) * self.offset(spec, twin, measured))
+    def update(self, spec: EnvSpec, predicted: Array, measured: Array, gain: Array) -> Array:
+        """Do a measurement update: go `gain` of the way from the prediction to the measurement."""
+        estimate = measured.copy()
+        if (gain < 1).any():
+            estimate = self.plus(spec, measured, (1 - gain) * self.minus(spec, predicted, measured))
         if len(self.circles):
-            radius = np.maximum(np.abs(self._phasors(settled)), 1e-12)
-            settled[:, self.circles] /= radius[:, :, None]
-        return settled
+            radius = np.maximum(np.abs(self._phasors(estimate)), 1e-12)
+            estimate[:, self.circles] /= radius[:, :, None]
+        return estimate
 
     def _phasors(self, observation: Array) -> Array:
         return observation[..., self.circles[:, 0]] + 1j * observation[..., self.circles[:, 1]]

@@ -1,4 +1,4 @@
-"""How far a simulator strays from the logs over several steps, before and after it is corrected."""
+"""The multi-step error on held-out logs, before and after the simulator is corrected."""
 
 from typing import Any
 
@@ -6,42 +6,45 @@ import numpy as np
 
 from offenv.core.arrays import Array
 from offenv.core.protocols import BatchedSimulator
-from offenv.core.transitions import Transitions
-from offenv.estimators.problem import MultiStepError
+from offenv.core.seeds import stream
+from offenv.estimators.problem import MultiStepError, Problem
 from offenv.grounding.corrected import OutOfFoldPredictions
 from offenv.rollouts.replay import replay
 
-_STEPS, _DRAWS = 10, 4
-_BUDGET = 500_000  # of step cost
+_STEPS = 10  # long enough for errors to compound, and short enough that chaos does not yet dominate
+_DRAWS = 4  # of each prediction, to tell a random simulator's scatter from its error
 _FEWEST_ROWS, _MOST_ROWS, _LONGEST = 400, 10_000, 400
 _FEWEST_STRETCHES = 8
 
 
-def measure_drift(
-    base: BatchedSimulator,
-    corrected: BatchedSimulator,
-    logs: Transitions,
-    twins: OutOfFoldPredictions,
-    rng: np.random.Generator,
+def multi_step_error(
+    problem: Problem, corrected: BatchedSimulator, held_out: OutOfFoldPredictions
 ) -> MultiStepError | None:
-    """Both run on the logged actions, synced every few steps; each episode under a member that it judges."""
-    if twins.members is None:
+    """Replay the logged actions in open loop, syncing only every few steps, in both simulators.
+
+    Each episode is replayed by a member whose network did not train on it. The result is None for a
+    Discrete observation, or if too few stretches last that long.
+    """
+    if held_out.members is None:
         return None
+    base, logs, budget, rng = problem.sim, problem.logs, problem.budget, stream(problem.seed, "drift")
     member = np.zeros(logs.episodes, int)
-    member[logs.episode[twins.rows]] = twins.members
-    rows = int(np.clip(_BUDGET / _DRAWS / corrected.step_cost, _FEWEST_ROWS, _MOST_ROWS))
+    member[logs.episode[held_out.rows]] = held_out.members
+    rows = int(
+        np.clip(budget.multi_step_error / _DRAWS / budget.step_cost(corrected), _FEWEST_ROWS, _MOST_ROWS)
+    )
     episodes, longest = logs.affordable(rows, _LONGEST, rng)
     logs, member = logs.beginnings(episodes, longest), member[episodes]
     steps = int(min(_STEPS, np.median(logs.lengths)))
 
-    def settle(twin: Array, logged: Array, variant: Array, time: int) -> Array:
-        return twin if time % steps else logged
+    def observer(predicted: Array, logged: Array, variant: Array, time: int) -> Array:
+        return predicted if time % steps else logged
 
     def assign(state: Any, episodes: Array) -> None:
         state.members = member[episodes]
 
     actions = np.stack([logs.action] * _DRAWS)
-    runs = replay(base, logs, actions, rng, settle), replay(corrected, logs, actions, rng, settle, assign)
+    runs = replay(base, logs, actions, rng, observer), replay(corrected, logs, actions, rng, observer, assign)
     ends = np.flatnonzero((logs.time % steps == steps - 1) & logs.next_known)
     intact = np.all([run.valid & ~(run.terminated & ~logs.terminated) for run in runs], axis=(0, 1))
     ends = ends[intact[ends[:, None] - np.arange(steps)].all(axis=1)]
@@ -59,14 +62,14 @@ def measure_drift(
 
 
 def _error_of_the_mean(miss: Array) -> Array:
-    """By column, from `(draws, stretches, columns)`; less what so few draws add."""
+    """Return the mean prediction's error, from `(draws, stretches, columns)`, less the draws' noise."""
     squared = miss.mean(axis=0) ** 2 - miss.var(axis=0, ddof=1) / len(miss)
     return np.sqrt(np.maximum(squared.mean(axis=0), 0))
 
 
 def _beyond_its_noise(miss: Array) -> Array:
-    """The error that the simulator's own scatter clearly does not account for."""
+    """Return the error that the simulator's own scatter clearly does not account for."""
     scatter = miss.var(axis=0, ddof=1) * (1 + 1 / len(miss))
     excess = miss.mean(axis=0) ** 2 - scatter
-    luck = 2 * excess.std(axis=0) / np.sqrt(len(excess))
-    return np.sqrt(np.maximum(excess.mean(axis=0) - luck, 0))
+    sampling_error = 2 * excess.std(axis=0) / np.sqrt(len(excess))
+    return np.sqrt(np.maximum(excess.mean(axis=0) - sampling_error, 0))

@@ -1,0 +1,1 @@
+"""Checks on the logs against the simulator. Every entry point runs them."""

@@ -1,0 +1,50 @@
+"""How much simulation each part of an evaluation may spend."""
+
+from dataclasses import dataclass
+
+from offenv.core.protocols import BatchedSimulator
+
+_QUICK_PRICE = 10  # a quick look pays this many times the cost of each simulator step
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Allowances in nominal microseconds, which a simulator's `step_cost` turns into numbers of steps.
+
+    The clock is never read, so that one seed gives one result. The sizes trade time for noise, and
+    `offenv bench speed` measures what they add up to.
+    """
+
+    quick: bool = False  # a first look: a tenth of the steps, no networks, and no doubly robust correction
+    max_rollouts: int | None = None  # episodes, in any one run of a policy
+    rollouts: float = 10e6  # each policy in the uncorrected simulator
+    corrected_rollouts: float = 10e6  # and in the corrected one
+    precision: float = 0.0015  # those stop sooner, at a standard error of this share of the value
+    extra_starts: float = 1e6  # resets for the control variate, and for the DICE methods' start term
+    start_check: float = 1e6  # the policy again, from the logs' starts
+    setup_check: float = 3e6  # each round of the search for set-up mistakes
+    actuator_candidate: float = 1e5  # replaying the logs under one actuator and observer
+    repeated_predictions: float = 4e6  # replaying them several times in a random simulator
+    random_actions: float = 1e6  # finding where the simulator terminates
+    transition_table: float = 5e6  # sampling a discrete simulator
+    multi_step_error: float = 5e5
+    critic_rollouts: float = 3e6  # these two are `beta-dice`'s
+    exploration: float = 2e6
+
+    @classmethod
+    def of(cls, quick: bool, max_rollouts: int | None = None) -> "Budget":
+        """Return the default budget, or that of a quick look."""
+        if quick:  # rollout noise is most of a quick look's error, so those rollouts are cut less
+            return cls(True, max_rollouts, corrected_rollouts=30e6, precision=0.005)
+        return cls(False, max_rollouts)
+
+    def step_cost(self, sim: BatchedSimulator) -> float:
+        """Return what one step of one copy takes from an allowance."""
+        return sim.step_cost * (_QUICK_PRICE if self.quick else 1) + sim.correction_cost
+
+    def reset_cost(self, sim: BatchedSimulator) -> float:
+        """Return what one reset of one copy takes from an allowance."""
+        return sim.reset_cost * (_QUICK_PRICE if self.quick else 1)
+
+
+FULL = Budget()

@@ -1,0 +1,51 @@
+"""The actuator stage: a delay, a lag and a gain between the command and what the simulator is given."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+from offenv.core.arrays import Array
+from offenv.core.protocols import BatchedSimulator
+from offenv.core.spec import EnvSpec
+from offenv.grounding.box.actuator import Actuator, ActuatorState
+from offenv.grounding.box.data import FitData
+from offenv.grounding.box.extrapolation import driven_by
+from offenv.grounding.box.manifold import ObservationManifold
+from offenv.grounding.box.search import best_candidate
+from offenv.grounding.box.stage import Stage
+from offenv.storage.archive import stored
+
+
+@stored("actuator", "delay", "lag", "gain", primed="holds_first_command", overdrives="passes_limits")
+@dataclass(frozen=True)
+class ActuatorStage(Actuator, Stage):
+    """All ensemble members share one actuator. It acts everywhere: it does not fade away from the logs."""
+
+    @classmethod
+    def fit(cls, data: FitData) -> Self | None:
+        actuator = best_candidate(data).actuator
+        data.applied = actuator.applied_along(data.logs, data.spec.action_space)
+        return None if actuator.direct else cls(**vars(actuator))
+
+    @property
+    def changes(self) -> tuple[str, ...]:
+        return ("action", "observation") if self.passes_limits else ("action",)
+
+    def describe(self) -> list[str]:
+        phrases = [f"a {self.delay:.2g}-step delay"] if self.delay else []
+        if self.lag:
+            phrases.append(f"a {-1 / math.log(self.lag):.2g}-step actuator lag")
+        if self.gain != 1:
+            phrases.append(
+                f"an action gain of {self.gain:.2g}{' past its limits' if self.passes_limits else ''}"
+            )
+        return phrases
+
+    def wrap(self, sim: BatchedSimulator, manifold: ObservationManifold) -> BatchedSimulator:
+        return driven_by(self, sim, manifold)
+
+    def reset(self, n: int, spec: EnvSpec) -> ActuatorState:
+        return ActuatorState(self, spec.action_space)
+
+    def act(self, state: ActuatorState, action: Array) -> Array:
+        return state.apply(action)

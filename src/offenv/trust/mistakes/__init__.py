@@ -1,1 +1,0 @@
-"""Mistakes in the set-up, found by replaying the logs as they are and as they may have been meant."""
