@@ -7,9 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from offenv.core.errors import InputError
 from offenv.core.spec import EnvSpec
-from offenv.policies.calling import accepts, caller, missing_for_memory, names_rng, parameters
 
 
 def _no_memory(n: int) -> None:
@@ -38,21 +36,10 @@ class Adapter(ABC):
     def bind(self, spec: EnvSpec) -> Steps: ...
 
 
-def steps_of(policy: Any, spec: EnvSpec) -> Steps:
-    """For the policy inside a wrapper."""
-    from offenv.policies.open import recognised
+@dataclass(frozen=True, eq=False)
+class Wrapped:
+    """Any policy, and a change to make to its steps once it is opened."""
 
-    policy = recognised(policy)
-    if isinstance(policy, Adapter):
-        return policy.bind(spec)
-    if not missing_for_memory(policy):
-        act = caller(policy.act, 2, with_rng=True)
-        if act is None or not accepts(policy.reset, 1):
-            raise InputError("The wrapped policy needs reset(n) and act(memory, obs, rng).")
-        remember = getattr(policy, "remember", None) or _forgets
-        return Steps(lambda memory, obs, rng: act((memory, obs), rng), policy.reset, remember)
-    call = caller(policy, 1, with_rng=names_rng(policy)) if callable(policy) else None
-    if call is None:
-        takes = f"takes {parameters(policy)}" if callable(policy) else f"is a {type(policy).__name__}"
-        raise InputError(f"The wrapped policy {takes}. It must be a function of (obs) or (obs, rng).")
-    return Steps(lambda memory, obs, rng: (memory, call((obs,), rng)))
+    policy: Any
+    wrap: Callable[[Steps, EnvSpec], Steps]
+    inner_spec: Callable[[EnvSpec], EnvSpec] = lambda spec: spec

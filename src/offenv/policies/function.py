@@ -9,20 +9,25 @@ from offenv.core.arrays import Array
 from offenv.core.errors import InputError, users_code
 from offenv.core.spec import EnvSpec
 from offenv.policies.actions import BATCH_ADVICE, read_actions
+from offenv.policies.adapter import Steps
 from offenv.policies.calling import caller, names_rng, parameters
+
+
+def function_steps(function: Callable[..., Any], name: str) -> Steps:
+    call = caller(function, 1, with_rng=names_rng(function))
+    if call is None:
+        raise InputError(
+            f"{name} takes {parameters(function)}; it must take (obs) or (obs, rng). The generator "
+            "is passed only to a parameter named rng. Bind any others with functools.partial."
+        )
+    return Steps(lambda memory, obs, rng: (memory, call((obs,), rng)))
 
 
 class FunctionPolicy:
     has_memory = False
 
-    def __init__(self, function: Callable[..., Any], spec: EnvSpec, name: str) -> None:
-        call = caller(function, 1, with_rng=names_rng(function))
-        if call is None:
-            raise InputError(
-                f"{name} takes {parameters(function)}; it must take (obs) or (obs, rng). The generator "
-                "is passed only to a parameter named rng. Bind any others with functools.partial."
-            )
-        self._call, self._space, self._name = call, spec.action_space, name
+    def __init__(self, steps: Steps, spec: EnvSpec, name: str) -> None:
+        self._act, self._space, self._name = steps.act, spec.action_space, name
         self._spec, self._takes_batches = spec, False
 
     def reset(self, n: int) -> None:
@@ -44,5 +49,5 @@ class FunctionPolicy:
         with users_code(
             self._name, f"It was given observations of shape {observation.shape}. {advice}".strip()
         ):
-            returned = self._call((self._spec.as_given(observation),), rng)
+            _, returned = self._act(None, self._spec.as_given(observation), rng)
         return read_actions(returned, observation, self._space, self._name)

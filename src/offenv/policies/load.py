@@ -7,7 +7,7 @@ from typing import Any
 
 from offenv.core.errors import InputError, users_code, warn
 from offenv.core.references import load_object
-from offenv.policies.normalization import Normalized, load_statistics, statistics_beside
+from offenv.policies.normalization import load_statistics, normalized, statistics_beside
 from offenv.policies.onnx import OnnxPolicy
 from offenv.policies.pytorch import load_module
 from offenv.policies.sb3 import load_zip
@@ -50,7 +50,7 @@ def load_policy(
     else:
         stored = None
     if stored is not None and (statistics := load_statistics(_readable(stored, allow_pickle))) is not None:
-        policy = Normalized(policy, statistics)
+        policy = normalized(policy, statistics)
     return rescaled(policy) if rescale_actions else policy
 
 

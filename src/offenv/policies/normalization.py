@@ -4,7 +4,7 @@ import json
 import pickle
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ import numpy as np
 from offenv.core.arrays import Array
 from offenv.core.errors import InputError, import_extra, users_code
 from offenv.core.spec import EnvSpec
-from offenv.policies.adapter import Adapter, Steps, steps_of
+from offenv.policies.adapter import Steps, Wrapped
 
 SUFFIXES = (".pkl", ".npz", ".json")
 
@@ -35,20 +35,16 @@ class Scale(NamedTuple):
 Statistics = Scale | dict[str, Scale]  # by key, for a Dict
 
 
-@dataclass(frozen=True, eq=False)
-class Normalized(Adapter):
-    policy: Any
-    statistics: Statistics
+def normalized(policy: Any, known: Statistics) -> Wrapped:
+    def scaled(obs: Any) -> Any:
+        if isinstance(known, Scale):
+            return known(obs)
+        return {key: known[key](part) if key in known else part for key, part in obs.items()}
 
-    def bind(self, spec: EnvSpec) -> Steps:
-        inner, known = steps_of(self.policy, spec), self.statistics
-
-        def scaled(obs: Any) -> Any:
-            if isinstance(known, Scale):
-                return known(obs)
-            return {key: known[key](part) if key in known else part for key, part in obs.items()}
-
+    def wrap(inner: Steps, spec: EnvSpec) -> Steps:
         return replace(inner, act=lambda memory, obs, rng: inner.act(memory, scaled(obs), rng))
+
+    return Wrapped(policy, wrap)
 
 
 def from_vec_normalize(wrapper: Any) -> Statistics | None:

@@ -6,11 +6,11 @@ from typing import Any
 from offenv.core.errors import InputError
 from offenv.core.protocols import Policy
 from offenv.core.spec import EnvSpec
-from offenv.policies.adapter import Adapter
+from offenv.policies.adapter import Adapter, Steps, Wrapped
 from offenv.policies.calling import missing_for_memory
-from offenv.policies.function import FunctionPolicy
+from offenv.policies.function import FunctionPolicy, function_steps
 from offenv.policies.load import load_policy
-from offenv.policies.memory import MemoryPolicy
+from offenv.policies.memory import MemoryPolicy, memory_steps
 from offenv.policies.pytorch import TorchPolicy
 from offenv.policies.sb3 import Sb3Policy, from_model
 
@@ -31,16 +31,24 @@ def open_policy(policy: Any, spec: EnvSpec, name: str = "the policy") -> Policy:
     """Wrap `policy` without calling it. `name` is how messages refer to it."""
     name = name[:1].upper() + name[1:] if name.startswith(("the ", "policy ")) else name
     policy = recognised(policy)
-    if isinstance(policy, Adapter):
-        steps = policy.bind(spec)
-        return MemoryPolicy(steps, spec, name, has_memory=steps.has_memory)
     if isinstance(policy, type):
         raise InputError(f"{name} is the class {policy.__name__}. Pass an instance: {policy.__name__}(...).")
+    steps = steps_of(policy, spec, name)
+    return (FunctionPolicy if callable(policy) and not steps.has_memory else MemoryPolicy)(steps, spec, name)
+
+
+def steps_of(policy: Any, spec: EnvSpec, name: str = "The wrapped policy") -> Steps:
+    """Puts any policy in one shape, and checks its signatures."""
+    policy = recognised(policy)
+    if isinstance(policy, Wrapped):
+        return policy.wrap(steps_of(policy.policy, policy.inner_spec(spec)), spec)
+    if isinstance(policy, Adapter):
+        return policy.bind(spec)
     missing = missing_for_memory(policy)
     if not missing:
-        return MemoryPolicy(policy, spec, name)
+        return memory_steps(policy, name)
     if callable(policy):
-        return FunctionPolicy(policy, spec, name)
+        return function_steps(policy, name)
     raise InputError(
         f"{name} is a {type(policy).__name__}, which cannot be called and has no {' or '.join(missing)} "
         "method. Pass a function policy(obs) or policy(obs, rng) of a batch of observations, or an object "

@@ -7,8 +7,8 @@ import numpy as np
 
 from offenv.core.errors import InputError, import_extra, users_code
 from offenv.core.spec import EnvSpec
-from offenv.policies.adapter import Adapter, Steps
-from offenv.policies.normalization import Normalized, from_vec_normalize
+from offenv.policies.adapter import Adapter, Steps, Wrapped
+from offenv.policies.normalization import from_vec_normalize, normalized
 from offenv.policies.pytorch import running
 
 
@@ -35,7 +35,7 @@ class Sb3Policy(Adapter):
         return Steps(act, lambda n: None) if hasattr(self._policy, "lstm_actor") else Steps(act)
 
 
-def from_model(model: Any) -> Adapter:
+def from_model(model: Any) -> Adapter | Wrapped:
     """A live model, with the statistics of its own VecNormalize as they are now."""
     policy, wrapper = Sb3Policy(model.policy), model.get_vec_normalize_env()
     if wrapper is None and model._last_original_obs is not None:
@@ -44,7 +44,7 @@ def from_model(model: Any) -> Adapter:
             "offenv.load_policy('model.zip', allow_pickle=True), which also finds the statistics."
         )
     statistics = None if wrapper is None else from_vec_normalize(wrapper)
-    return policy if statistics is None else Normalized(policy, statistics)
+    return policy if statistics is None else normalized(policy, statistics)
 
 
 def load_zip(path: Path, deterministic: bool) -> tuple[Adapter, bool]:

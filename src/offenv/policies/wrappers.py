@@ -1,7 +1,7 @@
 """The public wrappers. Each takes any policy, a wrapped one included, and gives another."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -11,23 +11,14 @@ from gymnasium.spaces import Box
 from offenv.core.arrays import Array
 from offenv.core.errors import InputError
 from offenv.core.parts import leaves
-from offenv.core.spec import EnvSpec
-from offenv.policies.adapter import Adapter, Steps, steps_of
-
-
-@dataclass(frozen=True, eq=False)
-class _Wrapped(Adapter):
-    build: Callable[[EnvSpec], Steps]
-
-    def bind(self, spec: EnvSpec) -> Steps:
-        return self.build(spec)
+from offenv.core.spec import EnvSpec, Space
+from offenv.policies.adapter import Steps, Wrapped
 
 
 def one_at_a_time(function: Callable[..., Any]) -> Any:
     """A policy from `function(obs)` or `function(obs, rng)` of a single observation."""
 
-    def build(spec: EnvSpec) -> Steps:
-        inner = steps_of(function, spec)
+    def wrap(inner: Steps, spec: EnvSpec) -> Steps:
         if inner.has_memory:
             raise InputError("one_at_a_time takes a function. A policy with memory must take batches.")
 
@@ -37,14 +28,14 @@ def one_at_a_time(function: Callable[..., Any]) -> Any:
 
         return Steps(act)
 
-    return _Wrapped(build)
+    return Wrapped(function, wrap)
 
 
 def rescaled(policy: Any) -> Any:
     """For a policy whose actions run from -1 to 1: stretches them to the action space."""
 
-    def build(spec: EnvSpec) -> Steps:
-        inner, space = steps_of(policy, spec), spec.action_space
+    def wrap(inner: Steps, spec: EnvSpec) -> Steps:
+        space = spec.action_space
         if not (isinstance(space, Box) and space.is_bounded()):
             raise InputError(f"Actions can be rescaled only to a bounded Box, and the simulator has {space}.")
         middle, reach = (space.high + space.low) / 2.0, (space.high - space.low) / 2.0
@@ -60,7 +51,7 @@ def rescaled(policy: Any) -> Any:
 
         return replace(inner, act=act, remember=remember)
 
-    return _Wrapped(build)
+    return Wrapped(policy, wrap)
 
 
 class _Past(NamedTuple):
@@ -79,10 +70,12 @@ def with_history(policy: Any, observations: int = 1, actions: int = 0, *, fill: 
     if fill not in ("first", "zeros"):
         raise InputError(f"fill is {fill!r}. Choose 'first' or 'zeros'.")
 
-    def build(spec: EnvSpec) -> Steps:
-        width = int(np.prod(spec.action_space.shape or 1))
-        size = observations * len(spec.observation_names) + actions * width
-        inner = steps_of(policy, replace(spec, observation_space=Box(-np.inf, np.inf, (size,)), parts=None))
+    def inner_spec(spec: EnvSpec) -> EnvSpec:
+        size = observations * _width(spec.observation_space) + actions * _width(spec.action_space)
+        return replace(spec, observation_space=Box(-np.inf, np.inf, (size,)), parts=None)
+
+    def wrap(inner: Steps, spec: EnvSpec) -> Steps:
+        width = _width(spec.action_space)
 
         def act(past: _Past, obs: Any, rng: np.random.Generator) -> tuple[_Past, Any]:
             now = flat(spec, obs)
@@ -97,7 +90,7 @@ def with_history(policy: Any, observations: int = 1, actions: int = 0, *, fill: 
 
         return Steps(act, lambda n: _Past(inner.reset(n), (), (np.zeros((n, width)),) * actions), remember)
 
-    return _Wrapped(build)
+    return Wrapped(policy, wrap, inner_spec)
 
 
 class _Plans(NamedTuple):
@@ -115,8 +108,8 @@ def chunked(policy: Any, every: int, latency: int = 0) -> Any:
     _check_count("every", every, 1)
     _check_count("latency", latency, 0)
 
-    def build(spec: EnvSpec) -> Steps:
-        inner, shape = steps_of(policy, spec), spec.action_space.shape or ()
+    def wrap(inner: Steps, spec: EnvSpec) -> Steps:
+        shape = spec.action_space.shape or ()
 
         def act(plans: _Plans, obs: Any, rng: np.random.Generator) -> tuple[_Plans, Array]:
             memory, time, chunks = plans
@@ -135,7 +128,7 @@ def chunked(policy: Any, every: int, latency: int = 0) -> Any:
 
         return Steps(act, lambda n: _Plans(inner.reset(n), 0, ()), remember)
 
-    return _Wrapped(build)
+    return Wrapped(policy, wrap)
 
 
 def flat(spec: EnvSpec, obs: Any) -> Array:
@@ -143,6 +136,10 @@ def flat(spec: EnvSpec, obs: Any) -> Array:
     if spec.parts is not None:
         return spec.parts.join(obs, (len(next(iter(leaves(obs).values()))),))
     return obs.reshape(len(obs), -1)
+
+
+def _width(space: Space) -> int:
+    return int(np.prod(space.shape or 1))
 
 
 def _row(obs: Any, row: int) -> Any:
