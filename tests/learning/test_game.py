@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from offenv.learning.game import STEPS_A_ROUND, play
+from offenv.learning.game import STEPS_A_ROUND, optimistic_gda
 
 
 def bilinear(parameters, average, noise):
@@ -10,7 +10,7 @@ def bilinear(parameters, average, noise):
 
 def test_it_finds_a_saddle_that_plain_descent_ascent_would_circle():
     rng = np.random.default_rng(0)
-    found = play(
+    found = optimistic_gda(
         bilinear,
         {"low": np.float32(0), "high": np.float32(0)},
         {"low": 0.05, "high": -0.05},

@@ -9,6 +9,7 @@ from offenv.core.arrays import Array
 from offenv.core.objective import Objective
 from offenv.core.spec import EnvSpec, indices
 from offenv.core.transitions import Transitions
+from offenv.learning.folds import grouped_folds, independent_groups
 from offenv.learning.ratio import FOLDS, TANH_CAP, fit_log_ratio
 from offenv.rollouts.occupancy import Occupancy
 
@@ -103,9 +104,9 @@ def _by_regression(
     top = points(occupancy, simulated, occupancy.time[simulated])
     log_ratio = fit_log_ratio(
         top,
-        occupancy.episode[simulated] % FOLDS,
+        grouped_folds(occupancy.episode[simulated], FOLDS),
         points(logs, logged, some_times(len(logged))),
-        _folds(logs, rng)[logged],
+        grouped_folds(independent_groups(logs.episode, FOLDS), FOLDS, rng)[logged],
         rng,
         form,
     )
@@ -119,13 +120,6 @@ def _by_regression(
     shares = np.exp(np.clip(scores, -40, 40)) / len(rows)
     kept, shares = thin(shares, max(len(logs), _ENTRIES), rng)
     return rows[kept], times[kept], shares
-
-
-def _folds(logs: Transitions, rng: np.random.Generator) -> Array:
-    """Each row's fold: by episode, or by stretches of the logs when there are too few episodes."""
-    if logs.episodes < FOLDS:
-        return np.arange(len(logs)) * FOLDS // len(logs)
-    return (rng.permutation(logs.episodes) % FOLDS)[logs.episode]
 
 
 def thin(weights: Array, most: int, rng: np.random.Generator) -> tuple[Array, Array]:

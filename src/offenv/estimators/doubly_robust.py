@@ -15,6 +15,7 @@ from offenv.estimators.problem import Problem
 from offenv.estimators.value import fit_value
 from offenv.grounding.corrected import OutOfFoldPredictions
 from offenv.learning.folds import Split
+from offenv.learning.significance import shrinkage, total_and_error
 from offenv.rollouts.occupancy import Occupancy
 
 _CLEAR = (
@@ -29,7 +30,7 @@ class BiasCorrection:
 
     @property
     def shrunk(self) -> float:
-        return self.bias * max(0.0, 1 - (_CLEAR * self.standard_error / self.bias) ** 2) if self.bias else 0.0
+        return self.bias * shrinkage(self.bias, self.standard_error, _CLEAR, power=2)
 
 
 def doubly_robust_correction(
@@ -62,10 +63,8 @@ def doubly_robust_correction(
     )
     scores = occupancy_ratio.weights[predicted] * (target(*(part[rows] for part in real)) - expected)
     split = Split.of(logs.episode[held_out.rows], np.zeros(len(held_out.rows), int), rng)
-    by_group = split.totals(np.bincount(position, scores, len(held_out.rows)))
-    if split.groups < 3:
-        return BiasCorrection(0.0, abs(float(by_group.sum())))
-    return BiasCorrection(float(by_group.sum()), float(by_group.std(ddof=1) * np.sqrt(split.groups)))
+    bias, error = total_and_error(split.totals(np.bincount(position, scores, len(held_out.rows))))
+    return BiasCorrection(bias, error) if np.isfinite(error) else BiasCorrection(0.0, abs(bias))
 
 
 def _outcomes(problem: Problem, held_out: OutOfFoldPredictions) -> tuple[Array, Array]:

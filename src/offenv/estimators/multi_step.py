@@ -8,6 +8,7 @@ from offenv.core.arrays import Array
 from offenv.core.protocols import BatchedSimulator
 from offenv.core.seeds import stream
 from offenv.estimators.problem import MultiStepError, Problem
+from offenv.grounding.box.model import BoxSimulator
 from offenv.grounding.corrected import OutOfFoldPredictions
 from offenv.rollouts.replay import replay
 
@@ -25,7 +26,7 @@ def multi_step_error(
     Each episode is replayed by a member whose network did not train on it. The result is None for a
     Discrete observation, or if too few stretches last that long.
     """
-    if held_out.members is None:
+    if held_out.members is None or not isinstance(corrected, BoxSimulator):
         return None
     base, logs, budget, rng = problem.sim, problem.logs, problem.budget, stream(problem.seed, "drift")
     member = np.zeros(logs.episodes, int)
@@ -40,11 +41,11 @@ def multi_step_error(
     def observer(predicted: Array, logged: Array, variant: Array, time: int) -> Array:
         return predicted if time % steps else logged
 
-    def assign(state: Any, episodes: Array) -> None:
-        state.members = member[episodes]
+    def reset(variants: Array, episodes: Array) -> tuple[Any, Array]:
+        return corrected.reset(len(episodes), rng, members=member[episodes])
 
     actions = np.stack([logs.action] * _DRAWS)
-    runs = replay(base, logs, actions, rng, observer), replay(corrected, logs, actions, rng, observer, assign)
+    runs = replay(base, logs, actions, rng, observer), replay(corrected, logs, actions, rng, observer, reset)
     ends = np.flatnonzero((logs.time % steps == steps - 1) & logs.next_known)
     intact = np.all([run.valid & ~(run.terminated & ~logs.terminated) for run in runs], axis=(0, 1))
     ends = ends[intact[ends[:, None] - np.arange(steps)].all(axis=1)]

@@ -16,6 +16,7 @@ from offenv.estimators.problem import Estimator, Problem, RawEstimate
 from offenv.grounding.corrected import CorrectedSimulator, require_outcomes
 from offenv.grounding.discrete.cells import Cells
 from offenv.learning import losses
+from offenv.learning.folds import grouped_folds, independent_groups, training_weights
 from offenv.learning.scaling import Scaling
 from offenv.learning.training import train
 from offenv.rollouts.replay import replay
@@ -67,7 +68,8 @@ def _by_network(sim: BatchedSimulator, logs: Transitions, rng: np.random.Generat
     errors = np.column_stack([moved, (logs.reward - predictions.reward[0]) * (not sim.can_score)])[rows]
     inputs = spec.encode(logs.observation[rows], logs.action[rows])
     scaling, size = Scaling.of(inputs), np.sqrt(np.mean(errors**2, axis=0))
-    trains = 1.0 * (np.arange(len(rows)) * 50 // len(rows) % 10 != 5)[None]  # the rest says when to stop
+    # A tenth of the logs says when to stop.
+    trains = training_weights(grouped_folds(independent_groups(logs.episode, 50)[rows], 10), 1)
     targets = errors / np.where(size > 0, size, 1)
     network = train(
         losses.squared, scaling(inputs), targets, trains, rng, steps=_STEPS, hidden=128, label="Learning"

@@ -9,6 +9,7 @@ from offenv.core.arrays import Array
 from offenv.core.objective import Objective
 from offenv.core.spec import EnvSpec
 from offenv.learning import losses
+from offenv.learning.folds import grouped_folds, training_weights
 from offenv.learning.scaling import Scaling
 from offenv.learning.training import train
 from offenv.rollouts.occupancy import Occupancy
@@ -17,7 +18,7 @@ from offenv.rollouts.occupancy import Occupancy
 ValueFunction = Callable[[Array, Array], Array]
 
 _TIME_BINS = 12
-_FOLDS = 2
+_MEMBERS, _FOLDS = 2, 5  # each network stops early on its own fifth of the episodes
 
 
 def fit_value(
@@ -71,7 +72,7 @@ def _regressed(
     scaling, size = Scaling.of(inputs), Scaling.of(returns)
     inputs = scaling(inputs)
     low, high = inputs.min(axis=0), inputs.max(axis=0)
-    weights = 1.0 * (occupancy.episode % 5 != np.arange(_FOLDS)[:, None])
+    weights = training_weights(grouped_folds(occupancy.episode, _FOLDS), _MEMBERS)
     networks = train(losses.squared, inputs, size(returns), weights, rng, steps=800, label="Learning values")
 
     def value(observation: Array, time_feature: Array) -> Array:

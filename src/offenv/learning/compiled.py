@@ -8,19 +8,14 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from offenv.learning.network import hidden_layers
+
 _WORTH_KEEPING = 0.1  # seconds of compiling
 
 
 def forward(weights: Sequence[Any], biases: Sequence[Any], inputs: Any) -> jax.Array:
-    """`(members, rows, outputs)`, as `Networks.predict` gives them.
-
-    Rows go last in between. On a CPU, the gradient then needs fewer transposes.
-    """
-    layer = inputs.T
-    for weight, bias in zip(weights[:-1], biases[:-1], strict=True):
-        half = 0.5 * (weight.mT @ layer + bias.mT)
-        layer = half * (1 + jnp.tanh(half))
-    return (weights[-1].mT @ layer).mT + biases[-1]
+    """Return every member's outputs, `(members, rows, outputs)`."""
+    return (weights[-1].mT @ hidden_layers(weights, biases, inputs, jnp)).mT + biases[-1]
 
 
 def device_name() -> str:

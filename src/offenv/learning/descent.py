@@ -11,12 +11,14 @@ import optax
 
 from offenv.learning.compiled import forward
 
-_WEIGHT_DECAY = 1e-2
-_ADAM = optax.scale_by_adam(b2=0.99)
+_ADAMW = optax.adamw(1.0, b2=0.99, weight_decay=1e-2)
+_RATE = optax.cosine_decay_schedule(
+    5e-3, decay_steps=1, alpha=0.01
+)  # by the share of the training that is done
 
 
 def init_state(optimiser: optax.GradientTransformation, parameters: Any) -> Any:
-    """Its first state. `init` itself would compile a program for each shape, only to make zeros."""
+    """Return its first state. `init` itself would compile a program for each shape, only to make zeros."""
     shapes = jax.eval_shape(optimiser.init, parameters)
     return jax.tree.map(lambda shape: np.zeros(shape.shape, shape.dtype), shapes)
 
@@ -25,12 +27,12 @@ class Descent:
     """Parameters and validation rows that stay on the device from round to round."""
 
     def __init__(self, loss: Callable[[Any, Any], Any], parameters: Any, validation: Any) -> None:
-        self._loss, self._moments = loss, init_state(_ADAM, parameters)
+        self._loss, self._moments = loss, init_state(_ADAMW, parameters)
         self.parameters, self._validation = jax.device_put((parameters, validation))
 
-    def run(self, batches: Any, rate: float) -> None:
+    def run(self, batches: Any, progress: float) -> None:
         self.parameters, self._moments = _run_round(
-            self.parameters, self._moments, batches, np.float32(rate), self._loss
+            self.parameters, self._moments, batches, np.float32(progress), self._loss
         )
 
     def validation_losses(self) -> np.ndarray:
@@ -44,12 +46,12 @@ def _member_losses(parameters: Any, batch: Any, loss: Any) -> jax.Array:
 
 
 @partial(jax.jit, static_argnames="loss")
-def _run_round(parameters: Any, moments: Any, batches: Any, rate: Any, loss: Any) -> tuple[Any, Any]:
+def _run_round(parameters: Any, moments: Any, batches: Any, progress: Any, loss: Any) -> tuple[Any, Any]:
     def step(carry: tuple[Any, Any], batch: Any) -> tuple[tuple[Any, Any], None]:
         parameters, moments = carry
         gradient = jax.grad(lambda p: _member_losses(p, batch, loss).sum())(parameters)
-        direction, moments = _ADAM.update(gradient, moments)
-        parameters = jax.tree.map(lambda p, d: p - rate * (d + _WEIGHT_DECAY * p), parameters, direction)
+        updates, moments = _ADAMW.update(gradient, moments, parameters)
+        parameters = optax.tree_utils.tree_add_scale(parameters, _RATE(progress), updates)
         return (parameters, moments), None
 
     return jax.lax.scan(step, (parameters, moments), batches)[0]

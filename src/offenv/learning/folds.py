@@ -32,7 +32,7 @@ class Split:
         if runs < _FEWEST_GROUPS // 2:
             key = run * _FEWEST_GROUPS + np.arange(len(run)) * _FEWEST_GROUPS // len(run)
         elif sources >= _MOST_GROUPS:
-            key = source = rng.permutation(sources)[source] % _MOST_GROUPS
+            key = source = grouped_folds(source, _MOST_GROUPS, rng)
         else:
             source_of_run = source[np.unique(run, return_index=True)[1]]
             place = _place_within(source_of_run, rng)
@@ -43,7 +43,7 @@ class Split:
         by_run = (
             run[first] % _VALIDATION_FOLDS if 2 < runs < _FEWEST_GROUPS // 2 else dealt % _VALIDATION_FOLDS
         )
-        by_source = rng.permutation(source.max() + 1)[source[first]] % _VALIDATION_FOLDS
+        by_source = grouped_folds(source[first], _VALIDATION_FOLDS, rng)
         signs = rng.choice([-1.0, 1.0], (MEMBERS // 2, len(first)))[:, dealt // 2] * (-1.0) ** dealt
         return cls(
             group,
@@ -76,22 +76,16 @@ def _place_within(groups: Array, rng: np.random.Generator) -> Array:
     return place
 
 
-def t_statistic(by_group: Array) -> float:
-    """How many standard errors the units' mean is from zero."""
-    if len(by_group) < 3 or not by_group.any():
-        return 0.0
-    error = by_group.std(ddof=1) / np.sqrt(len(by_group))
-    return float(by_group.mean() / max(error, 1e-9 * np.abs(by_group).max()))
+def independent_groups(episode: Array, fewest: int) -> Array:
+    """Return each row's episode. With under `fewest` episodes, return that many equal stretches instead."""
+    return episode if episode.max() + 1 >= fewest else np.arange(len(episode)) * fewest // len(episode)
 
 
-def clearly_better(loss: Array, incumbent: Array) -> bool:
-    """Whether held-out squared errors, one a unit, beat the incumbent's by more than luck.
+def grouped_folds(group: Array, folds: int, rng: np.random.Generator | None = None) -> Array:
+    """Return each row's fold. Whole groups are dealt to the folds in turn, or at random with `rng`."""
+    return (group if rng is None else rng.permutation(group.max() + 1)[group]) % folds
 
-    A useless correction loses on held-out data on average, so it very rarely passes.
-    """
-    if len(loss) < 3 or not loss.sum() < incumbent.sum():
-        return False
-    ratio = loss.sum() / incumbent.sum()
-    # Units differ in size, and so in what there is to gain; only the scatter about a common ratio is luck.
-    standard_error = np.std(loss - ratio * incumbent, ddof=1) * np.sqrt(len(loss))
-    return bool(ratio < 0.5 or incumbent.sum() - loss.sum() > 1.8 * standard_error)
+
+def training_weights(fold: Array, members: int) -> Array:
+    """Return `(members, rows)` weights that are 0 on each member's own fold, and 1 elsewhere."""
+    return 1.0 * (fold != np.arange(members)[:, None])

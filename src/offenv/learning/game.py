@@ -12,14 +12,15 @@ from offenv.core.progress import stage
 from offenv.learning.descent import init_state
 
 # From the parameters, their running average and a batch, to a number.
-Payoff = Callable[[Any, Any, Any], jax.Array]
+Objective = Callable[[Any, Any, Any], jax.Array]
 
 STEPS_A_ROUND = 50
+_DECAY = optax.cosine_decay_schedule(1.0, decay_steps=1, alpha=0.1)  # by the share of the steps that are done
 _ADAM = optax.scale_by_adam(b1=0.5, b2=0.99)
 
 
-def play(
-    payoff: Payoff,
+def optimistic_gda(
+    payoff: Objective,
     parameters: dict[str, Any],
     rates: dict[str, float],
     draw: Callable[[], Any],
@@ -28,7 +29,9 @@ def play(
     memory: float,
     label: str,
 ) -> dict[str, Any]:
-    """Each player descends the payoff at its own rate, or ascends it if that is negative.
+    """Run optimistic gradient descent-ascent with Adam (Daskalakis et al., 2018), and average the iterates.
+
+    Each player descends the payoff at its own rate, or ascends it if that is negative.
 
     Descent-ascent spirals away from a saddle, the faster for momentum. Optimistic steps cancel momentum's
     lag, and the running average of about the last `memory` steps, which is the result, finds the centre.
@@ -38,21 +41,23 @@ def play(
     rounds = -(-steps // STEPS_A_ROUND)
     with stage(label, rounds) as advance:
         for index in range(rounds):
-            decay = 0.55 + 0.45 * np.cos(np.pi * index / rounds)
-            now = {player: np.float32(decay * rate) for player, rate in rates.items()}
-            state = _run_round(state, draw(), now, np.float32(1 / memory), payoff)
+            state = _run_round(
+                state, draw(), rates, np.float32(index / rounds), np.float32(1 / memory), payoff
+            )
             advance(1)
     return jax.tree.map(np.array, state[1])
 
 
 @partial(jax.jit, static_argnames="payoff")
-def _run_round(state: Any, batches: Any, rates: Any, blend: Any, payoff: Payoff) -> Any:
+def _run_round(state: Any, batches: Any, rates: Any, progress: Any, blend: Any, payoff: Objective) -> Any:
     def step(state: Any, batch: Any) -> tuple[Any, None]:
         parameters, average, moments, previous = state
         direction, moments = _ADAM.update(jax.grad(payoff)(parameters, average, batch), moments)
         optimistic = jax.tree.map(lambda now, before: 2 * now - before, direction, previous)
         parameters = {
-            player: jax.tree.map(lambda p, d, rate=rates[player]: p - rate * d, own, optimistic[player])
+            player: optax.tree_utils.tree_add_scale(
+                own, -rates[player] * _DECAY(progress), optimistic[player]
+            )
             for player, own in parameters.items()
         }
         return (parameters, optax.incremental_update(parameters, average, blend), moments, direction), None

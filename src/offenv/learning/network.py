@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,22 @@ from offenv.core.arrays import Array
 from offenv.storage.archive import stored
 
 _ROWS_AT_ONCE = 1024  # so that a layer stays in the cache
+
+
+def hidden_layers(weights: Sequence[Any], biases: Sequence[Any], inputs: Any, library: Any) -> Any:
+    """Apply all layers but the last, in NumPy or JAX. The result is `(..., width, rows)`.
+
+    Rows go last because, on a CPU, the gradient then needs fewer transposes.
+    """
+    layer = inputs.T
+    for weight, bias in zip(weights[:-1], biases[:-1], strict=True):
+        half = weight.mT @ layer  # SiLU(x) = x/2 * (1 + tanh(x/2)); in NumPy the steps are in place
+        half += bias.mT
+        half *= 0.5
+        layer = library.tanh(half)
+        layer += 1
+        layer *= half
+    return layer
 
 
 @stored("networks", "weights", "biases")
@@ -32,9 +49,6 @@ class Networks:
     def __len__(self) -> int:
         return len(self.weights[0])
 
-    def select(self, members: slice) -> "Networks":
-        return Networks(tuple(w[members] for w in self.weights), tuple(b[members] for b in self.biases))
-
     def predict(self, member: int, inputs: Array) -> Array:
         """Return one member's outputs, `(rows, outputs)`."""
         inputs = inputs.astype(np.float32, copy=False)
@@ -45,15 +59,10 @@ class Networks:
         return np.concatenate(pieces) + self.biases[-1][member]
 
     def features(self, member: int, inputs: Array) -> Array:
-        """What one member's last layer sees, after its SiLU layers."""
-        for weight, bias in zip(self.weights[:-1], self.biases[:-1], strict=True):
-            half = inputs @ weight[member]
-            half += bias[member]
-            half *= 0.5
-            inputs = np.tanh(half)
-            inputs += 1
-            inputs *= half
-        return inputs
+        """Return what one member's last layer sees, `(rows, width)`."""
+        return hidden_layers(
+            [w[member] for w in self.weights], [b[member] for b in self.biases], inputs, np
+        ).T
 
     def predict_mean(self, inputs: Array) -> Array:
         return np.mean([self.predict(member, inputs) for member in range(len(self))], axis=0)

@@ -3,13 +3,15 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.optimize import minimize
 
 from offenv.core.arrays import Array
 from offenv.learning.folds import Split
 from offenv.learning.scaling import Scaling
-from offenv.learning.sparse import fit_sparse, group_grams, least_squares
+from offenv.learning.sparse import fit_sparse, group_grams
 from offenv.storage.archive import stored
 
+_RIDGE = 1e-3  # keeps the fit finite where errors are exactly zero
 _WIDEST_RATIO = 10.0  # of an error's size to the usual one; more is not believed, from the data or the model
 
 
@@ -62,8 +64,14 @@ def _terms(scaled: Array) -> Array:
 
 
 def _gamma_regression(terms: Array, size: Array) -> Array:
-    coefficients = np.zeros(terms.shape[1])
-    for _ in range(8):  # Fisher scoring; the cap keeps one wild error from steering it
-        ratio = np.minimum(size * np.exp(-np.clip(terms @ coefficients, -5, 5)), _WIDEST_RATIO)
-        coefficients += 0.7 * least_squares(terms, ratio - 1, ridge=1e-3)
-    return coefficients
+    """Minimise the gamma deviance, made linear past `_WIDEST_RATIO` so that no wild error steers it."""
+    terms, log_size = terms.astype(np.float64), np.log(np.maximum(size, 1e-12))
+
+    def deviance(coefficients: Array) -> tuple[float, Array]:
+        log_ratio = log_size - terms @ coefficients
+        capped = np.minimum(log_ratio, np.log(_WIDEST_RATIO))
+        loss = np.exp(capped) * (1 + log_ratio - capped) - log_ratio
+        gradient = (1 - np.exp(capped)) @ terms / len(size)
+        return float(loss.mean() + _RIDGE * coefficients @ coefficients), gradient + 2 * _RIDGE * coefficients
+
+    return minimize(deviance, np.zeros(terms.shape[1]), jac=True, method="L-BFGS-B").x

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from offenv.core.arrays import Array
+from offenv.learning.folds import training_weights
 from offenv.learning.losses import logistic
 from offenv.learning.scaling import Scaling
 from offenv.learning.training import train
@@ -58,7 +59,7 @@ def fit_log_ratio(
     inputs = scaled(inputs) + _BLUR * rng.standard_normal(inputs.shape, np.float32)
     is_top = np.arange(len(inputs)) < len(top)
     folds = np.concatenate([top_folds, bottom_folds])
-    weights = (folds != np.arange(FOLDS)[:, None]).astype(np.float64)
+    weights = training_weights(folds, FOLDS)
     for side in (is_top, ~is_top):
         weights[:, side] /= np.maximum(weights[:, side].sum(axis=1, keepdims=True), 1)
     networks = train(

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from offenv.core.arrays import Array
-from offenv.learning.folds import MEMBERS, Split, clearly_better
+from offenv.learning.folds import MEMBERS, Split
+from offenv.learning.significance import clearly_better
 
 _MOST_TERMS = 40
 _RIDGE = 1e-6

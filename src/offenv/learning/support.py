@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from offenv.core.arrays import Array
+from offenv.core.neighbours import nearest_distance
 from offenv.learning.scaling import Scaling
 from offenv.storage.archive import stored
 
@@ -49,11 +50,7 @@ class Support:
     def nearest_neighbour_weight(self, points: Array) -> Array:
         """Return 1 within `radius` of the nearest anchor, and fade as a Gaussian beyond."""
         scaled = np.clip(self.scaling(points), -1e6, 1e6).astype(np.float32)
-        half_norms = np.sum(self.anchors**2, axis=1, keepdims=True) / 2
-        pieces = np.array_split(scaled, len(scaled) // 2048 + 1)
-        nearest = np.concatenate([(half_norms - self.anchors @ piece.T).min(axis=0) for piece in pieces])
-        squared = 2 * nearest + np.einsum("ij,ij->i", scaled, scaled)
-        return _fade(np.sqrt(np.maximum(squared, 0)), self.radius)
+        return _fade(nearest_distance(scaled, self.anchors), self.radius)
 
 
 def _fade(distance: Array, edge: float) -> Array:

@@ -15,7 +15,6 @@ Loss = Callable[[Any, Any], Any]
 _BATCH = 256
 _STEPS_A_ROUND = 50
 _VALIDATION_ROWS = 4096
-_LEARNING_RATE = 5e-3
 
 
 def train(
@@ -66,8 +65,7 @@ def train(
         for index in range(rounds):
             rows = runs_from(rng.integers(len(inputs), size=(_STEPS_A_ROUND, _BATCH // window)))
             batches = inputs[rows], targets[rows], weights[:, rows].swapaxes(0, 1)
-            rate = _LEARNING_RATE * (0.505 + 0.495 * np.cos(np.pi * index / rounds))
-            descent.run(batches, rate)
+            descent.run(batches, index / rounds)
             losses = descent.validation_losses()
             improved = (losses < best_loss) | unvalidated
             best_loss[improved] = losses[improved]

@@ -67,7 +67,7 @@ def check_column_order(logs: Logs, spec: EnvSpec) -> None:
 def _as_simulated(name: str) -> str:
     """`/joint_states/elbow/velocity` is a simulator's `elbow_dot`, and `obs/goal_0` its `goal_0`."""
     if joint := re.fullmatch(r"(?:.*/)?([^/]+)/(position|velocity)", plain(name)):
-        return joint[1] + "_dot" * (joint[2] == "velocity")
+        return f"{joint[1]}_dot" if joint[2] == "velocity" else joint[1]
     return re.sub(r"^obs(ervations?)?/", "", plain(name))
 
 

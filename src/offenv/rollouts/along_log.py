@@ -16,8 +16,7 @@ def next_actions(policy: Policy, logs: Transitions, rng: np.random.Generator) ->
     following = logs.next_observation.copy()
     following[logs.terminated] = logs.observation[logs.terminated]
     if not policy.has_memory:
-        pieces = np.array_split(following, -(-len(logs) // _LARGEST_BATCH))
-        return np.concatenate([policy.act(policy.reset(len(piece)), piece, rng)[1] for piece in pieces])
+        return first_actions(policy, following, rng)
     actions = np.empty_like(logs.action)
     for episodes in lockstep.batches(logs.lengths, _LARGEST_BATCH):
         memory, _ = policy.act(policy.reset(len(episodes)), logs.observation[logs.first_rows[episodes]], rng)
@@ -25,3 +24,9 @@ def next_actions(policy: Policy, logs: Transitions, rng: np.random.Generator) ->
             memory, action = policy.act(policy.remember(memory, logs.command[rows]), following[rows], rng)
             actions[rows[running]] = action[running]
     return actions
+
+
+def first_actions(policy: Policy, observation: Array, rng: np.random.Generator) -> Array:
+    """Draw the policy's action at each observation, as if an episode began there."""
+    pieces = np.array_split(observation, -(-len(observation) // _LARGEST_BATCH))
+    return np.concatenate([policy.act(policy.reset(len(piece)), piece, rng)[1] for piece in pieces])

@@ -7,10 +7,10 @@ nearest other starts, is replaced by that part's mean over many more starts.
 import math
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from offenv.core.arrays import Array
 from offenv.core.budget import Budget
+from offenv.core.neighbours import nearest
 from offenv.core.protocols import BatchedSimulator
 from offenv.rollouts.starts import begin
 
@@ -51,16 +51,18 @@ class StartControlVariate:
         located, explained, finders = locate(first), np.empty(n), []
         for half in (0, 1):
             metric = _metric(located[1 - half :: 2], returns[1 - half :: 2])
-            finders.append((metric, tree := KDTree(placed := located @ metric)))
-            explained[half::2] = returns[tree.query(placed[half::2], _NEIGHBOURS + 1)[1]][:, 1:].mean(axis=1)
+            finders.append((metric, placed := located @ metric))
+            explained[half::2] = returns[nearest(placed[half::2], placed, _NEIGHBOURS + 1)][:, 1:].mean(
+                axis=1
+            )
         if explained.std() == 0 or (correlation := np.corrcoef(explained, returns)[0, 1]) < 0.6:
             return returns, np.zeros(1)
 
         # Enough starts that their own sampling error is a quarter of what the episodes leave.
         more = locate(self._more(int(np.clip(4 * n / max(1 - correlation**2, 1e-2), 2 * n, most))))
         slope, typical = np.cov(explained, returns)[0, 1] / explained.var(ddof=1), np.empty(len(more))
-        for half, (metric, tree) in enumerate(finders):
-            typical[half::2] = returns[tree.query(more[half::2] @ metric, _NEIGHBOURS)[1]].mean(axis=1)
+        for half, (metric, placed) in enumerate(finders):
+            typical[half::2] = returns[nearest(more[half::2] @ metric, placed, _NEIGHBOURS)].mean(axis=1)
         return returns - slope * (explained - typical.mean()), slope * typical
 
     def _more(self, count: int) -> Array:

@@ -37,12 +37,12 @@ def replay(
     actions: Array,
     rng: np.random.Generator,
     observer: Observer | None = None,
-    begin: Callable[[Any, Array], None] | None = None,
+    reset: Callable[[Array, Array], tuple[Any, Array]] | None = None,
 ) -> Replay:
     """Replay the logs once for each variant of their `actions`, `(variants, rows, ...)`.
 
     Episodes run in order with a sync before each step, so that hidden state runs on as it did in reality.
-    `begin` is shown each new state, and the episode that each of its copies will follow.
+    `reset` stands in for the simulator's own. It is given each copy's variant and episode.
     """
     shape = (len(actions), len(logs))
     start, predicted = (
@@ -53,9 +53,7 @@ def replay(
     with stage("Replaying the logs", lengths.sum()) as advance:
         for copies in lockstep.batches(lengths, sim.max_batch):
             variant, episodes = np.divmod(copies, logs.episodes)
-            state, observation = sim.reset(len(copies), rng)
-            if begin is not None:
-                begin(state, episodes)
+            state, observation = sim.reset(len(copies), rng) if reset is None else reset(variant, episodes)
             for time, (rows, running) in enumerate(lockstep.steps(logs, episodes)):
                 target = logs.observation[rows]
                 if observer is not None:

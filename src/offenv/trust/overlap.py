@@ -6,12 +6,14 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 from offenv.core.arrays import Array
+from offenv.core.neighbours import nearest_distance
 from offenv.core.spec import EnvSpec
 from offenv.core.transitions import Transitions
+from offenv.learning.folds import independent_groups
 from offenv.learning.scaling import Scaling
 from offenv.rollouts.occupancy import Occupancy
 
-_QUERIES, _REFERENCES, _PIECE = 1500, 12_000, 16
+_QUERIES, _REFERENCES = 1500, 12_000  # samples; the first measures a share to about 1%
 _NEAR = 0.3  # in standard deviations of the logs; always counts as near, however dense they are
 
 
@@ -52,18 +54,15 @@ def overlap(spec: EnvSpec, logs: Transitions, occupancy: Occupancy, rng: np.rand
     points = np.concatenate(columns, axis=1)
     points = Scaling.of(points[logged])(points)
     references = rng.permutation(len(logs))[:_REFERENCES]
-    run = logs.episode if logs.episodes > 1 else logged * 10 // len(logs)
-    run = np.append(run, np.full(len(drawn), -1))
-    others, other_kinds, other_runs = points[references].T.copy(), kind[references], run[references]
-    half_norms = np.sum(others**2, axis=0) / 2
+    run = np.append(
+        logs.episode if logs.episodes > 1 else independent_groups(logs.episode, 10), np.full(len(drawn), -1)
+    )
 
     def distances(rows: Array) -> Array:
-        pieces = []
-        for piece in np.array_split(rows, -(-len(rows) // _PIECE)):
-            halved = half_norms - points[piece] @ others
-            halved[(kind[piece, None] != other_kinds) | (run[piece, None] == other_runs)] = np.inf
-            pieces.append(2 * halved.min(axis=1) + np.sum(points[piece] ** 2, axis=1))
-        return np.sqrt(np.maximum(np.concatenate(pieces), 0))
+        def excluded(piece: slice) -> Array:
+            return (kind[rows[piece], None] != kind[references]) | (run[rows[piece], None] == run[references])
+
+        return nearest_distance(points[rows], points[references], excluded)
 
     usual = distances(references[:_QUERIES])
     usual = usual[np.isfinite(usual)]

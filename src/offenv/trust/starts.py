@@ -12,10 +12,12 @@ from offenv.core.seeds import stream
 from offenv.core.words import listed
 from offenv.estimators.problem import Problem, RawEstimate
 from offenv.learning.scaling import Scaling
+from offenv.learning.significance import significant
 from offenv.rollouts.run import Rollouts, roll_out
 
 _FALSE_ALARMS = 1e-3  # the level of the test, over all columns
 _VISIBLE, _LARGE = 0.1, 0.5  # in standard deviations of the logs
+_CLEAR = 3.0  # standard errors by which the return must change
 _ORDINARY = 0.9  # a scaled distance between two samples that chance exceeds a third of the time
 
 
@@ -59,7 +61,7 @@ def check_starts(
     moved = roll_out(policy, sim, objective, rng, budget, allowance=budget.start_check, label="Checking")
     change = moved.value - usual.value
     error = math.hypot(moved.standard_error, usual.standard_error, usual.returns.std() / math.sqrt(len(real)))
-    if abs(change) < max(half_width, 3 * error):
+    if abs(change) < half_width or not significant(abs(change), error, _CLEAR):
         return found("That makes no clear difference to the return.", "note")
     advice = "If the policy will, pass starts='logs'."
     return found(f"Starting as they did would change the return by {change:+.3g}. {advice}", "warning")

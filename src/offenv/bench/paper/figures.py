@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -11,21 +10,15 @@ import numpy as np
 from offenv.bench.cells import Measured
 from offenv.bench.paper.plan import EXPERIMENTS
 from offenv.bench.summary import log10_mse, log10_mse_interval
-from offenv.core.errors import InputError
 from offenv.storage.atomic import replacing
 
 _AXES = {"delta": "Noise of the logging controller, delta", "episodes": "Logged episodes"}
 _SMALLEST = 1e-5  # an error in J; below it a logarithm shows only luck
 
 
-def require_matplotlib() -> None:
-    if find_spec("matplotlib") is None:
-        raise InputError('Figures need Matplotlib. In your clone of offenv, run pip install ".[plot]"')
-
-
 def draw(field: str, by_task: Mapping[str, Sequence[Measured]], folder: Path) -> Path:
     figure: Any = import_module("matplotlib.figure").Figure(
-        (max(3.1 * len(by_task) + 0.6, 5.5), 3.4), spec="constrained"
+        (max(3.1 * len(by_task) + 0.6, 5.5), 3.4), layout="constrained"
     )
     panels = figure.subplots(1, len(by_task), squeeze=False)[0]
     for panel, (task, runs) in zip(panels, by_task.items(), strict=True):

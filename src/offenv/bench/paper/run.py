@@ -20,6 +20,7 @@ from offenv.bench.paper.plan import (
 )
 from offenv.bench.store import Store, make_folder
 from offenv.bench.summary import Outcome
+from offenv.core.errors import import_extra
 from offenv.simulators.open import open_simulator
 
 
@@ -40,7 +41,7 @@ def run_paper(
             options_of(method, sample.gamma)
         open_simulator(sample.simulator)
     if pictures is not None:
-        figures.require_matplotlib()
+        import_extra("matplotlib", "plot", "Drawing figures")
         make_folder(pictures)
 
     store, table = Store(results, client), []

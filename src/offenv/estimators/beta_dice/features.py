@@ -13,7 +13,7 @@ from offenv.estimators.beta_dice.basis import Basis
 from offenv.estimators.beta_dice.learnt import learn_critic
 from offenv.estimators.beta_dice.prior import Prior
 from offenv.estimators.problem import Problem
-from offenv.rollouts.along_log import next_actions
+from offenv.rollouts.along_log import first_actions, next_actions
 from offenv.rollouts.occupancy import Occupancy
 
 _DRAWS = 4  # of a random policy's action
@@ -75,12 +75,8 @@ def featurise(
     tallied = 0 < len(choices) <= _FEW_ACTIONS
     repeats = range(_TALLIED_DRAWS if tallied else _DRAWS)
 
-    def first_actions(observation: Array) -> list[Array]:
-        pieces = np.array_split(observation, -(-len(observation) // _ROWS_AT_ONCE))
-        return [
-            np.concatenate([policy.act(policy.reset(len(piece)), piece, rng)[1] for piece in pieces])
-            for _ in repeats
-        ]
+    def opening(observation: Array) -> list[Array]:
+        return [first_actions(policy, observation, rng) for _ in repeats]
 
     def points(observation: Array, action: Array, intents: Sequence[Array]) -> Array:
         """Memory is opaque. What the policy means to do here is the one sign of it, so it joins the state."""
@@ -91,7 +87,7 @@ def featurise(
 
     following = [next_actions(policy, logs, rng) for _ in repeats]
     intended = [np.roll(actions, 1, axis=0) for actions in following] if policy.has_memory else []
-    for actions, first in zip(intended, first_actions(logs.observation[logs.first_rows]), strict=False):
+    for actions, first in zip(intended, opening(logs.observation[logs.first_rows]), strict=False):
         actions[logs.first_rows] = first
 
     def logged(rows: Array) -> Array:
@@ -130,7 +126,7 @@ def featurise(
         onward[piece] = with_time(after[entry], times + 1)
 
     groups = np.array_split(starts, _START_GROUPS)
-    means = [under_policy(group, first_actions(group)).mean(axis=0, dtype=np.float64) for group in groups]
+    means = [under_policy(group, opening(group)).mean(axis=0, dtype=np.float64) for group in groups]
     position = np.concatenate([np.arange(width) for width in widths])
     return Features(
         now,

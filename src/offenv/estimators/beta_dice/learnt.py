@@ -14,6 +14,7 @@ from offenv.core.errors import InputError
 from offenv.core.protocols import Policy
 from offenv.estimators.problem import Problem
 from offenv.learning import losses
+from offenv.learning.folds import grouped_folds, training_weights
 from offenv.learning.network import Networks
 from offenv.learning.scaling import Scaling
 from offenv.learning.training import train
@@ -74,7 +75,7 @@ def learn_critic(
     points = spec.encode(steps.observation[rows], steps.action[rows])
     scaling = Scaling.of(points)
     inputs = np.clip(scaling(points), -_FARTHEST, _FARTHEST)
-    weights = 1.0 * (steps.episode[rows] % _FOLDS != np.arange(_MEMBERS)[:, None])
+    weights = training_weights(grouped_folds(steps.episode[rows], _FOLDS), _MEMBERS)
     targets = Scaling.of(returns)(returns)
     networks = train(losses.squared, inputs, targets, weights, rng, steps=_STEPS, label="Learning a critic")
     return LearntCritic(scaling, networks)

@@ -6,12 +6,12 @@ import numpy as np
 
 from offenv.core.arrays import Array
 from offenv.core.diagnostics import Diagnostic
-from offenv.core.transitions import Transitions
 from offenv.estimators.problem import Problem
+from offenv.learning.significance import shrinkage
 from offenv.rollouts.run import Rollouts
 
 _MOST_STARTS = 40_000
-_FEWEST_GROUPS = 10
+FEWEST_GROUPS = 10  # fewer episodes cannot show their own spread, so they are cut into this many stretches
 _NOISE_LEVEL = 1.3  # in standard errors
 
 
@@ -41,19 +41,11 @@ def draw_starts(problem: Problem, rollouts: Rollouts, rng: np.random.Generator) 
     return np.concatenate([rollouts.first_observations, *(sim.reset(int(n), rng)[1] for n in sizes)])
 
 
-def independent_groups(logs: Transitions) -> Array:
-    """Each row's episode. A handful of episodes cannot show their own spread, so they are cut up."""
-    if logs.episodes >= _FEWEST_GROUPS:
-        return logs.episode
-    return np.arange(len(logs)) * min(_FEWEST_GROUPS, len(logs)) // len(logs)
-
-
 def effective_number(weights: Array) -> float:
     """How many equal weights would be as informative."""
     return float(weights.sum() ** 2 / max(weights @ weights, 1e-300))
 
 
 def believed_share(effect: float, standard_error: float) -> float:
-    """None of an effect that noise could explain, and very soon all of one that it could not."""
-    noise = _NOISE_LEVEL * standard_error
-    return 0.0 if abs(effect) <= noise else 1 - (noise / effect) ** 4
+    """Keep none of an effect that noise could explain, and very soon all of one that it could not."""
+    return shrinkage(effect, standard_error, _NOISE_LEVEL, power=4)

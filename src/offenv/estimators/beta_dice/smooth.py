@@ -14,15 +14,16 @@ from offenv.estimators.beta_dice.critic import RIDGE, Moments, needs_waves, pena
 from offenv.estimators.beta_dice.features import Features, featurise
 from offenv.estimators.beta_dice.prior import Prior, soften
 from offenv.estimators.beta_dice.reweighting import (
+    FEWEST_GROUPS,
     Reweighting,
     believed_share,
     draw_starts,
     effective_number,
-    independent_groups,
     usable_rows,
 )
 from offenv.estimators.beta_dice.solver import Solution, apply, solve, total
 from offenv.estimators.problem import Problem
+from offenv.learning.folds import grouped_folds, independent_groups
 from offenv.rollouts.run import Rollouts
 
 _FOLDS = 8
@@ -45,8 +46,8 @@ def reweight_smoothly(
     if beta.found < _HOPELESS:
         return Reweighting(np.nan, np.nan, np.zeros(len(logs)), failure=_NOTHING_ALIKE)
     prior = soften(beta, usable_rows(problem), objective, rng)
-    reward, groups = logs.reward[prior.rows], independent_groups(logs)[prior.rows]
-    folds = rng.permutation(groups.max() + 1)[groups] % _FOLDS
+    reward, groups = logs.reward[prior.rows], independent_groups(logs.episode, FEWEST_GROUPS)[prior.rows]
+    folds = grouped_folds(groups, _FOLDS, rng)
 
     with stage("Solving the flow equation", 4) as advance:
         starts = draw_starts(problem, rollouts, rng)

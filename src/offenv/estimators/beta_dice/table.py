@@ -11,15 +11,15 @@ from offenv.core.diagnostics import Diagnostic
 from offenv.core.protocols import Policy
 from offenv.core.spec import indices
 from offenv.estimators.beta_dice.chain import Chain, Edges
-from offenv.estimators.beta_dice.reweighting import Reweighting, draw_starts, independent_groups, usable_rows
+from offenv.estimators.beta_dice.reweighting import FEWEST_GROUPS, Reweighting, draw_starts, usable_rows
 from offenv.estimators.problem import Problem
-from offenv.rollouts.along_log import next_actions
+from offenv.learning.folds import independent_groups
+from offenv.rollouts.along_log import first_actions, next_actions
 from offenv.rollouts.occupancy import Occupancy
 from offenv.rollouts.run import Rollouts, roll_out
 
 _POLICY_DRAWS = 400_000
 _FEWEST_DRAWS = 16  # in each state
-_ROWS_AT_ONCE = 4096
 _STRAYING = 0.3
 _OFF_SCRIPT_WEIGHT = 0.01
 # Shares of the flow through cells that the logs lack.
@@ -116,9 +116,8 @@ class _Table:
         states, settled = nodes[(nodes >= 0) & (nodes < self.states.n)], nodes[nodes >= self.states.n]
         draws = max(_POLICY_DRAWS // len(states), _FEWEST_DRAWS)
         observation = np.tile(states, draws) + int(self.states.start)
-        pieces = np.array_split(observation, -(-len(observation) // _ROWS_AT_ONCE))
-        actions = [self._policy.act(self._policy.reset(len(piece)), piece, self._rng)[1] for piece in pieces]
-        cells, counts = np.unique(self._cell(observation, np.concatenate(actions)), return_counts=True)
+        actions = first_actions(self._policy, observation, self._rng)
+        cells, counts = np.unique(self._cell(observation, actions), return_counts=True)
         return Edges(
             np.concatenate([cells // int(self.actions.n), settled]),
             np.concatenate([cells, settled - int(self.states.n)]),
@@ -176,7 +175,9 @@ class _Table:
         # How much the value would gain if a cell's every step went like this one.
         gain = omega[cell] * (reward - mean_reward[cell]) + flow.move_gains[move]
 
-        influence = np.bincount(independent_groups(self._problem.logs)[self._rows], (share * gain)[real])
+        influence = np.bincount(
+            independent_groups(self._problem.logs.episode, FEWEST_GROUPS)[self._rows], (share * gain)[real]
+        )
         variance = influence @ influence + _hidden_variance(omega, counts, sums(real, share * gain**2))
         variance += chain.start @ (flow.start_values - value) ** 2 / len(self._starts)
         variance += choices.probability @ flow.choice_gains[: len(choices.source)] ** 2 / draws

@@ -18,7 +18,7 @@ from offenv.estimators.flow.last_layer import Saddle, settle
 from offenv.estimators.flow.objective import PRESETS, Preset, entry_payoff, weight_of
 from offenv.estimators.flow.steps import Steps, check_problem, weighted_steps
 from offenv.estimators.problem import Estimator, Problem, RawEstimate
-from offenv.learning.game import STEPS_A_ROUND, play
+from offenv.learning.game import STEPS_A_ROUND, optimistic_gda
 from offenv.learning.network import Networks
 from offenv.rollouts.run import Rollouts
 
@@ -69,7 +69,7 @@ def _with_networks(preset: Preset, steps: Steps, readout: str, rng: np.random.Ge
     settings = jax.tree.map(
         lambda value: np.full(STEPS_A_ROUND, value, np.float32), (preset, steps.mass, q_size)
     )
-    learnt = play(
+    learnt = optimistic_gda(
         _PAYOFFS[readout],
         {"w": batches.networks(), "q": batches.networks(), "multiplier": np.zeros((RESTARTS, 1), np.float32)},
         {"w": -_RATE, "q": _RATE, "multiplier": _RATE},

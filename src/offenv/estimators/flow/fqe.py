@@ -13,7 +13,7 @@ from offenv.estimators.flow.batches import RESTARTS, Batches, outputs
 from offenv.estimators.flow.conclusion import conclude
 from offenv.estimators.flow.steps import check_problem, weighted_steps
 from offenv.estimators.problem import Estimator, Problem, RawEstimate
-from offenv.learning.game import STEPS_A_ROUND, play
+from offenv.learning.game import STEPS_A_ROUND, optimistic_gda
 from offenv.learning.network import Networks
 from offenv.rollouts.run import Rollouts
 
@@ -38,7 +38,7 @@ def prepare(problem: Problem) -> Estimator:
         ends, unit = np.outer(rewards, [1, length]), steps.mass**0.5
         limits = [np.full(STEPS_A_ROUND, value, np.float32) for value in (ends.min(), ends.max(), unit)]
         wanted = _SWEEPS * _MEMORY * length
-        learnt = play(
+        learnt = optimistic_gda(
             _loss,
             {"q": batches.networks()},
             {"q": _RATE},

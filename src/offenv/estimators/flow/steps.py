@@ -14,20 +14,20 @@ from offenv.core.seeds import stream
 from offenv.core.spec import EnvSpec
 from offenv.estimators.beta import fit_beta, thin
 from offenv.estimators.beta_dice.reweighting import (
+    FEWEST_GROUPS,
     draw_starts,
     effective_number,
-    independent_groups,
     usable_rows,
 )
 from offenv.estimators.problem import Problem
 from offenv.grounding.corrected import require_outcomes
-from offenv.rollouts.along_log import next_actions
+from offenv.learning.folds import independent_groups
+from offenv.rollouts.along_log import first_actions, next_actions
 from offenv.rollouts.run import Rollouts
 
 # (for continuous spaces, for a table, where each costs far less)
 _ENTRIES, _DRAWS, _STARTS, _SIMULATED = (30_000, 200_000), (3, 16), (10_000, 100_000), (15_000, 100_000)
 _WIDEST = 1024  # columns of an encoded observation and action
-_ROWS_AT_ONCE = 4096
 
 
 class Points(NamedTuple):
@@ -113,8 +113,7 @@ def weighted_steps(problem: Problem, policy: Policy, rollouts: Rollouts, lifted:
         draws += [next_actions(policy, logs, rng)[rows] for _ in range(_DRAWS[tabular] - 2)]
     first = draw_starts(problem, rollouts, rng)
     first = first[np.resize(rng.permutation(len(first)), _STARTS[tabular])]
-    pieces = np.array_split(first, -(-len(first) // _ROWS_AT_ONCE))
-    opening = np.concatenate([policy.act(policy.reset(len(piece)), piece, rng)[1] for piece in pieces])
+    opening = first_actions(policy, first, rng)
     drawn = occupancy.draw(_SIMULATED[tabular], rng)
     return Steps(
         spec,
@@ -124,7 +123,7 @@ def weighted_steps(problem: Problem, policy: Policy, rollouts: Rollouts, lifted:
         carry,
         logs.reward[rows],
         rows,
-        independent_groups(logs)[rows],
+        independent_groups(logs.episode, FEWEST_GROUPS)[rows],
         share,
         float(occupancy.weight.sum() if lifted else min(1 / max(share @ (1 - carry), 1e-9), objective.mass)),
         Points(first, opening, np.zeros(len(first), int)),

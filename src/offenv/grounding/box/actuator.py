@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 from gymnasium.spaces import Box
-from scipy.linalg import solve_banded
 
 from offenv.core.arrays import Array
 from offenv.core.spec import Space, clip_to
 from offenv.core.transitions import Transitions
+from offenv.rollouts import lockstep
 
 
 @dataclass(frozen=True)
@@ -29,33 +29,12 @@ class Actuator:
         """Return what it applies at each logged step."""
         if self.direct:
             return logs.action
-        before = self.initial(logs.action[logs.first_rows], space)
-
-        def earlier(steps: int) -> Array:
-            commands, too_early = np.roll(logs.action, steps, axis=0), logs.time < steps
-            commands[too_early] = before[logs.episode[too_early]]
-            return commands
-
-        whole, fraction = int(self.delay), self.delay % 1
-        if not isinstance(space, Box):
-            return earlier(whole)
-        output = (1 - fraction) * earlier(whole) + fraction * earlier(whole + 1)
-        if self.lag:
-            # Each output less `lag` of the one before it is known, which is a banded system.
-            output *= 1 - self.lag
-            output[logs.first_rows] += self.lag * before
-            bands = np.stack([np.ones(len(logs)), -self.lag * (np.roll(logs.time, -1) > 0)])
-            output = solve_banded((1, 0), bands, output)
-        return self.limited(self.gain * output, space)
-
-    def limited(self, applied: Array, space: Space) -> Array:
-        return applied if self.passes_limits else clip_to(space, applied)
-
-    def initial(self, first_command: Array, space: Space) -> Array:
-        if self.holds_first_command:
-            return first_command
-        rest = clip_to(space, np.zeros_like(first_command))
-        return rest if isinstance(space, Box) else rest + int(space.start)
+        applied = np.empty_like(logs.action)
+        for episodes in lockstep.batches(logs.lengths, len(logs.lengths)):
+            state = ActuatorState(self, space)
+            for rows, running in lockstep.steps(logs, episodes):
+                applied[rows[running]] = state.apply(logs.action[rows])[running]
+        return applied
 
 
 class ActuatorState:
@@ -68,10 +47,10 @@ class ActuatorState:
 
     def apply(self, command: Array) -> Array:
         actuator = self._actuator
-        if actuator.direct:
-            return command
         if not self._queue:
-            self._output = actuator.initial(command, self._space)
+            rest = clip_to(self._space, np.zeros_like(command))
+            rest = rest if isinstance(self._space, Box) else rest + int(self._space.start)
+            self._output = command if actuator.holds_first_command else rest
             self._queue = [self._output] * (int(actuator.delay) + 2)
         self._queue = [*self._queue[1:], command]
         if not isinstance(self._space, Box):
@@ -79,4 +58,5 @@ class ActuatorState:
         fraction = actuator.delay % 1
         blended = (1 - fraction) * self._queue[1] + fraction * self._queue[0]
         self._output = actuator.lag * self._output + (1 - actuator.lag) * blended
-        return actuator.limited(actuator.gain * self._output, self._space)
+        applied = actuator.gain * self._output
+        return applied if actuator.passes_limits else clip_to(self._space, applied)

@@ -11,6 +11,7 @@ from offenv.core.arrays import Array
 from offenv.grounding.box.regression_fit import Rows
 from offenv.learning.noise_scale import NoiseScale
 from offenv.learning.scaling import Scaling
+from offenv.learning.significance import significant
 from offenv.learning.whitening import autocorrelation, whiten, whitening_taps
 from offenv.storage.archive import stored
 
@@ -160,7 +161,7 @@ def _block_length(series: Array, position: Array) -> float:
     """
     correlation = autocorrelation(series, position, _LAGS)[1:]
     pairs = np.array([np.count_nonzero(position >= lag) for lag in range(1, _LAGS + 1)])
-    correlation[np.abs(correlation) * np.sqrt(pairs) < _CORRELATED] = 0
+    correlation[~significant(np.abs(correlation), 1 / np.sqrt(np.maximum(pairs, 1)), _CORRELATED)] = 0
     if not correlation.any():
         return 1.0
     length = 40 * np.arange(1, _LAGS + 1) @ np.abs(correlation) / max(1 + 2 * correlation.sum(), 0.1)

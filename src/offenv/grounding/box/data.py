@@ -18,7 +18,6 @@ from offenv.grounding.corrected import require_outcomes
 from offenv.learning.folds import Split
 from offenv.learning.scaling import Scaling
 from offenv.learning.sparse import least_squares
-from offenv.learning.support import Support
 from offenv.rollouts.replay import Replay, replay
 
 _MOST_REPEATS = 16  # of each prediction in a random simulator; their mean then has 6% of its variance
@@ -104,11 +103,6 @@ class FitData:
             return PredictedSteps(self, nominal.first(repeats))
         applied, gains = np.stack([self.applied] * repeats), np.stack([self.observer_gain] * repeats)
         return PredictedSteps(self, self.replay(self.sim, self.logs, applied, gains))
-
-    @cached_property
-    def support(self) -> Support:
-        """Where the logs have been, for fading a correction away from them."""
-        return Support.of(self.steps.rows.state_action, self.rng)
 
 
 class PredictedSteps:

@@ -15,6 +15,7 @@ from offenv.grounding.box.stages.reward import RewardStage
 from offenv.grounding.box.stages.sensors import SensorStage
 from offenv.grounding.box.stages.termination import TerminationStage
 from offenv.grounding.corrected import OutOfFoldPredictions
+from offenv.learning.support import Support
 from offenv.learning.whitening import whiten, whitening_taps
 
 # Each is fitted to what those before it leave, so the ones with the fewest numbers come first.
@@ -42,9 +43,8 @@ def fit_box(
             stages.append(stage)
             data.sim = stage.wrap(data.sim, data.manifold)
             data.changes.update(stage.changes)
-        if kind is NoiseStage:
-            _ = data.support
-    return BoxModel(data.manifold, data.steps.features, data.support, tuple(stages)), _out_of_fold(data)
+    support = Support.of(data.steps.rows.state_action, rng)
+    return BoxModel(data.manifold, data.steps.features, support, tuple(stages)), _out_of_fold(data)
 
 
 def _out_of_fold(data: FitData) -> OutOfFoldPredictions:

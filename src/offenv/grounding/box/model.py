@@ -64,10 +64,12 @@ class BoxSimulator(CorrectedSimulator):
         self._shares_copies = self._draws > 1 or wrapped is not base  # which must then start alike
         super().__init__(wrapped, 1.0 + sum(stage.cost for stage in model.stages), self._draws)
 
-    def reset(self, n: int, rng: np.random.Generator) -> tuple[_State, Array]:
-        model = self._model
+    def reset(
+        self, n: int, rng: np.random.Generator, parameters: None = None, members: Array | None = None
+    ) -> tuple[_State, Array]:
+        """Begin `n` episodes, each under its own ensemble member. By default the members are dealt evenly."""
+        model, members = self._model, deal_members(n, rng) if members is None else members
         base, observation = self.base.reset(n * self._draws, rng)
-        members = deal_members(n, rng)
         first, history = observation[:: self._draws], model.features.history(self.spec, n)
         stages = [stage.reset(n, self.spec) for stage in model.stages]
         return _State(

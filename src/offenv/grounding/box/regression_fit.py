@@ -12,8 +12,9 @@ from offenv.core.cores import usable_cores
 from offenv.grounding.box.features import Inputs
 from offenv.grounding.box.regression import NetworkTerm, Regression
 from offenv.learning import losses
-from offenv.learning.folds import MEMBERS, Split, clearly_better, t_statistic
+from offenv.learning.folds import MEMBERS, Split
 from offenv.learning.scaling import Scaling
+from offenv.learning.significance import clearly_better, significant, total_and_error
 from offenv.learning.sparse import SparseFit, fit_sparse, group_grams
 from offenv.learning.support import Support
 from offenv.learning.training import train
@@ -77,7 +78,8 @@ def fit_regression(
 
     # Filtering makes a slow error nearly invisible, so the level is checked on its own.
     for column, error in enumerate((targets - held_out).T):
-        if abs(t_statistic(rows.split.totals(error))) > _BIASED:
+        total, standard_error = total_and_error(rows.split.totals(error))
+        if significant(abs(total), standard_error, _BIASED):
             regression.coefficients[:, -1, column] += error.mean()
             held_out[:, column] += error.mean()
     if network is None and not regression.coefficients.any():

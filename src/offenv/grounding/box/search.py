@@ -16,8 +16,9 @@ from offenv.grounding.box.actuator import Actuator
 from offenv.grounding.box.data import FitData, rms
 from offenv.grounding.box.extrapolation import driven_by
 from offenv.grounding.box.regression_fit import EXPLAINED
-from offenv.learning.folds import Split, t_statistic
+from offenv.learning.folds import Split
 from offenv.learning.scaling import Scaling
+from offenv.learning.significance import significant, total_and_error
 from offenv.learning.sparse import least_squares
 from offenv.learning.whitening import autocorrelation
 from offenv.rollouts.replay import Replay
@@ -142,7 +143,7 @@ class _Search:
         for fold in np.unique(folds):
             choice = np.argmin(losses[:, folds != fold].sum(axis=1))
             gain[folds == fold] = (losses[0] - losses[choice])[folds == fold]
-        clear = t_statistic(gain) > _CLEAR and gain.sum() > _SMALLEST_GAIN * len(self._logs)
+        clear = significant(*total_and_error(gain), _CLEAR) and gain.sum() > _SMALLEST_GAIN * len(self._logs)
         return int(np.argmin(losses.sum(axis=1))) if clear else 0
 
     def _past_limits(self, candidate: Candidate, chosen: Candidate) -> list[Candidate]:

@@ -12,12 +12,16 @@ from offenv.grounding.discrete.model import DiscreteModel, EntrySampler
 from offenv.grounding.discrete.moves import fit_moves
 from offenv.grounding.discrete.rewards import blend_shift, fit_shifts, simulated_rewards
 from offenv.grounding.discrete.table import measure
-from offenv.learning.folds import Split, t_statistic
+from offenv.learning.folds import Split
+from offenv.learning.significance import significant, total_and_error
 
 _DRAWS = 8
 _DELAYS = (1, 2, 3)
 _UNEXPLAINED = 0.02  # the probability of any step, under a cause that is not known
-_LEAST_GAIN = 8.0  # in log likelihood, for a delay
+_LEAST_GAIN, _CLEAR = (
+    8.0,
+    4.0,
+)  # for a delay: in log likelihood, and in standard errors over the next best one
 
 
 def fit_discrete(
@@ -93,7 +97,9 @@ def _undo_delay(
     shares, without = _mixture(causes), _mixture(causes[:-1])
     gain = np.log(shares @ causes) - np.log(without @ causes[:-1])
     # Other effects can pass for a delay as well, but for one as easily as for another.
-    if gain.sum() < _LEAST_GAIN or t_statistic(split.totals(before - runner_up)) < 4:
+    if gain.sum() < _LEAST_GAIN or not significant(
+        *total_and_error(split.totals(before - runner_up)), _CLEAR
+    ):
         return keys, 0, 0.0
     late = float(shares[-1] / (shares[0] + shares[-1]))
     was_late = rng.random(len(now)) * (1e-9 + now + late * (before - now)) < late * (1e-9 + before)

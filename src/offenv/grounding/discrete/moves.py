@@ -9,7 +9,8 @@ from offenv.core.arrays import Array
 from offenv.grounding.discrete.cells import Cells, find
 from offenv.grounding.discrete.effects import Effect, effects
 from offenv.grounding.discrete.table import TransitionTable
-from offenv.learning.folds import MEMBERS, Split, clearly_better
+from offenv.learning.folds import MEMBERS, Split
+from offenv.learning.significance import clearly_better
 from offenv.learning.sparse import SparseFit, fit_sparse
 
 # (how many logged steps the prior is worth, the share of cells thought to differ from it)

@@ -6,7 +6,8 @@ from offenv.core.arrays import Array
 from offenv.grounding.discrete.cells import Cells, find
 from offenv.grounding.discrete.moves import Moves
 from offenv.grounding.discrete.table import TransitionTable
-from offenv.learning.folds import MEMBERS, Split, clearly_better
+from offenv.learning.folds import MEMBERS, Split, training_weights
+from offenv.learning.significance import clearly_better
 from offenv.learning.sparse import fit_sparse, group_grams
 
 _STRENGTHS = (0.01, 0.3, 1, 3, 10, 30)
@@ -61,7 +62,7 @@ def fit_shifts(cells: Cells, keys: Array, guesses: Array, entry: Array, reward: 
     pooled = fit_sparse(group_grams(features[entry], error, split), len(error), selection_penalty, split)
     shifts += np.array([pooled.members, pooled.cross_fitted]) @ features.T
 
-    others = 1.0 * (split.member_fold != np.arange(MEMBERS)[:, None])
+    others = training_weights(split.member_fold, MEMBERS)
     weights = np.array([split.member_weights, others])[..., split.group]
     own_member = split.held_out_by
     for labels in (cell, keys):

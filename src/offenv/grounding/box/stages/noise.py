@@ -13,6 +13,7 @@ from offenv.grounding.box.bootstrap import BlockSampler, ResidualBootstrap, upda
 from offenv.grounding.box.data import FitData, PredictedSteps
 from offenv.grounding.box.extrapolation import extrapolation_share
 from offenv.grounding.box.stage import Prediction, Stage
+from offenv.learning.significance import significant, total_and_error
 from offenv.storage.archive import stored
 
 _MOST_DRAWS = 16  # averaging this many leaves a quarter of the simulator's noise
@@ -104,8 +105,9 @@ def _match_variance(steps: PredictedSteps, most_draws: int) -> tuple[Array, int]
     squares, own = (steps.residual - steps.residual.mean(axis=0)) ** 2, steps.sim_variance
     real, simulated = np.maximum((squares - own / steps.repeats).mean(axis=0), 0), own.mean(axis=0)
     pairs = zip(squares.T, (own * (1 + 1 / steps.repeats)).T, strict=True)
-    scores = np.array([_log_ratio_score(*map(steps.rows.split.totals, pair)) for pair in pairs])
-    quieter, louder, draws = scores < -_CLEAR, (scores > _CLEAR) | (real > 4 * simulated), 1
+    log_ratio, error = np.array([_log_ratio(*map(steps.rows.split.totals, pair)) for pair in pairs]).T
+    quieter, draws = significant(-log_ratio, error, _CLEAR), 1
+    louder = significant(log_ratio, error, _CLEAR) | (real > 4 * simulated)
     if quieter.any():
         ratio = simulated[quieter] / np.maximum(real[quieter], simulated[quieter] / _MOST_DRAWS)
         draws = min(int(np.ceil(ratio.max())), most_draws)
@@ -113,12 +115,12 @@ def _match_variance(steps: PredictedSteps, most_draws: int) -> tuple[Array, int]
     return np.sqrt(missing / np.maximum(squares.mean(axis=0), 1e-300)), draws
 
 
-def _log_ratio_score(found: Array, expected: Array) -> float:
-    """Return the log ratio of two sums over groups, in standard errors.
+def _log_ratio(found: Array, expected: Array) -> tuple[float, float]:
+    """Return the log ratio of two sums over groups, and its standard error.
 
-    Sums of squares are skewed, so a plain t statistic would too readily find the real system quieter.
+    Sums of squares are skewed, so a test of their difference would too readily find the real system quieter.
     """
-    if len(found) < 3 or not (found.any() and expected.any()):
-        return 0.0 if found.any() == expected.any() else np.inf * np.sign(found.sum() - expected.sum())
-    relative_error = np.std(found / found.sum() - expected / expected.sum(), ddof=1) * np.sqrt(len(found))
-    return float(np.log(found.sum() / expected.sum()) / max(relative_error, 1e-6))
+    if not (found.any() and expected.any()):
+        return float(found.sum() - expected.sum()), 0.0
+    error = total_and_error(found / found.sum() - expected / expected.sum())[1]
+    return float(np.log(found.sum() / expected.sum())), max(error, 1e-6)

@@ -12,9 +12,10 @@ from offenv.grounding.box.data import FitData
 from offenv.grounding.box.features import state_action
 from offenv.grounding.box.stage import Prediction, Stage
 from offenv.learning import losses
-from offenv.learning.folds import MEMBERS, Split
+from offenv.learning.folds import MEMBERS, Split, training_weights
 from offenv.learning.network import Networks
 from offenv.learning.scaling import Scaling
+from offenv.learning.significance import significant
 from offenv.learning.training import train
 from offenv.rollouts.probing import ends_next, random_action_rollouts
 from offenv.storage.archive import stored
@@ -161,7 +162,9 @@ def _fit_rule(data: FitData) -> tuple[Limits, Limits, Hazard | None, float]:
         real = Limits.fit(reached, terminated, 0.15)
         if real is not None and 3 * np.sum(real.broken(reached) != terminated) <= wrong:
             return simulated, _where_tested(real, simulated, reached[~terminated]), None, 0.0
-    if abs(excess) < _FEWEST_DISAGREEMENTS or (by_chance and abs(excess) < _CLEAR * np.sqrt(total)):
+    if abs(excess) < _FEWEST_DISAGREEMENTS or (
+        by_chance and not significant(abs(excess), np.sqrt(total), _CLEAR)
+    ):
         return simulated, simulated, None, 0.0
     if excess < 0:
         return simulated, simulated, None, float(min(-excess / max(called.mean(axis=0).sum(), 1), 1))
@@ -185,7 +188,7 @@ def _where_tested(real: Limits, simulated: Limits, survivors: Array) -> Limits:
 
 def _fit_hazard(where: Array, missed: Array, share: float, split: Split, rng: np.random.Generator) -> Hazard:
     scaling, log_odds = Scaling.of(where), float(logit(np.clip(missed.mean(), 1e-9, 1 - 1e-9)))
-    weights = 1.0 * (split.held_out_by != np.arange(MEMBERS)[:, None])
+    weights = training_weights(split.held_out_by, MEMBERS)
     targets = np.column_stack([missed, np.full(len(missed), log_odds)])
     networks = train(
         losses.logistic_with_offset,
