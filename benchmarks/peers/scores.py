@@ -58,7 +58,7 @@ def rate_ratios(turns: list[list[float]]) -> dict[str, float]:
 def draw(by_task: dict[str, dict[str, list[Point]]], path: Path) -> None:
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(4 * len(by_task), 4), spec="constrained")
+    figure = Figure(figsize=(4 * len(by_task), 4), layout="constrained")
     panels = figure.subplots(1, len(by_task), squeeze=False)[0]
     for panel, (task, found) in zip(panels, by_task.items(), strict=True):
         for name, points in found.items():

@@ -15,7 +15,7 @@ except ModuleNotFoundError:
 def draw(backtest: offenv.Backtest, path: Path) -> None:
     truth = np.array([backtest.real[name].value for name in backtest.estimates])
     ordered = list(backtest.estimates.values())
-    figure = Figure(figsize=(8.4, 4.3), spec="constrained")
+    figure = Figure(figsize=(8.4, 4.3), layout="constrained")
     left, right = figure.subplots(1, 2, sharex=True, sharey=True)
     panels = (
         (left, "Simulator alone", [each.sim_value for each in ordered], "#c1542e"),
