@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from offenv.core.backtest import Backtest
     from offenv.core.comparison import Comparison
     from offenv.core.errors import InputError, InputWarning
+    from offenv.core.parameters import Parameter
     from offenv.core.protocols import Simulator
     from offenv.core.results import Estimate
     from offenv.grounding.simulator import GroundedSimulator
@@ -28,6 +29,7 @@ __all__ = [
     "InputError",
     "InputWarning",
     "MujocoSimulator",
+    "Parameter",
     "RecordedSimulator",
     "Simulator",
     "backtest",
@@ -52,6 +54,7 @@ _HOMES = {
     "GroundedSimulator": "grounding.simulator",
     "InputError": "core.errors",
     "InputWarning": "core.errors",
+    "Parameter": "core.parameters",
     "Simulator": "core.protocols",
     "backtest": "api",
     "compare": "api",

@@ -1,11 +1,13 @@
 """The interfaces between offenv and the code it runs."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol
 
 import gymnasium
 import numpy as np
 
 from offenv.core.arrays import Array
+from offenv.core.parameters import Parameter
 from offenv.core.spec import EnvSpec
 
 
@@ -57,8 +59,17 @@ class BatchedSimulator(Protocol):
 
     @property
     def reset_cost(self) -> float: ...
+    @property
+    def free_parameters(self) -> Mapping[str, Parameter]: ...
 
-    def reset(self, n: int, rng: np.random.Generator) -> tuple[Any, Array]: ...
+    def reset(
+        self, n: int, rng: np.random.Generator, parameters: Mapping[str, Array] | None = None
+    ) -> tuple[Any, Array]:
+        """`parameters` has `(n,)` values for any of the free parameters, and the others are nominal.
+
+        A copy keeps its values until it ends.
+        """
+        ...
 
     def step(self, state: Any, action: Array, rng: np.random.Generator, active: Array) -> Step:
         """Step the copies. Rows where `active` is false are meaningless, and may not have been stepped.

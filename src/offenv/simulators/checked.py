@@ -1,6 +1,8 @@
 """A batched simulator behind checks: the one implementation of `BatchedSimulator` for user code."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from offenv.core.errors import InputError, users_code
 from offenv.core.protocols import Step
 from offenv.simulators.members import member, read_count, read_method, read_positive, read_spec
 from offenv.simulators.outputs import Outputs, unpack
+from offenv.simulators.parameters import read_free_parameters, select
 
 DEFAULT_MAX_BATCH = 4096
 _CALL_COST = 100.0  # nominal microseconds for one call, however few copies it steps
@@ -42,13 +45,33 @@ class CheckedSimulator:
         self.step_cost = max(1.0, cost or _CALL_COST / self.max_batch)
         self.reset_cost = member(simulator, "_reset_cost") or self.step_cost
         self._observation_type = np.float64 if isinstance(self.spec.observation_space, Box) else np.int64
+        self.free_parameters = self._declared = read_free_parameters(simulator)
+        self._moved: dict[str, float] = {}  # nominal values that the user has overridden
+        self._export = member(simulator, "_export_model")
+        self.export_model = None if self._export is None else self._export_model
 
-    def reset(self, n: int, rng: np.random.Generator) -> tuple[Any, Array]:
+    def free_only(self, chosen: Mapping[str, Any]) -> None:
+        """Keeps only the chosen parameters free, by name or group, with the ranges given for them."""
+        self.free_parameters = select(self._declared, chosen)
+        self._moved = {
+            name: parameter.nominal
+            for name, parameter in self.free_parameters.items()
+            if parameter.nominal != self._declared[name].nominal
+        }
+
+    def reset(
+        self, n: int, rng: np.random.Generator, parameters: Mapping[str, Array] | None = None
+    ) -> tuple[Any, Array]:
+        keywords = {}
+        if parameters or self._moved:
+            values = self._every_value(parameters or {})
+            keywords["parameters"] = {name: np.full(n, each, np.float64) for name, each in values.items()}
         with users_code(
             "The simulator's reset",
-            f"It is called as reset(n, rng), here with n = {n}. If that is too many, set max_batch.",
+            f"It is called as reset(n, rng{', parameters={name: array of n values}' if keywords else ''}), "
+            f"here with n = {n}. If that is too many, set max_batch.",
         ):
-            result = self._simulator.reset(n, rng)
+            result = self._simulator.reset(n, rng, **keywords)
         state, observation = unpack(result, "reset", ("state", "observation"))
         outputs = Outputs(self.spec, "reset", n)
         observation = outputs.observation(observation)
@@ -111,3 +134,13 @@ class CheckedSimulator:
         reward, terminated = outputs.reward(reward), outputs.terminated(terminated)
         outputs.require_sound()
         return reward, terminated
+
+    def _export_model(self, values: Mapping[str, float], path: str | PathLike[str]) -> list[str]:
+        """Writes the model with these values, and returns sentences on what the file cannot hold."""
+        return self._export(self._every_value(values), path)
+
+    def _every_value(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """The simulator is given all that it declared, so that it need not look for missing names."""
+        if unknown := [name for name in given if name not in self.free_parameters]:
+            raise InputError(f"The simulator has no free parameter {unknown[0]!r}.")
+        return {name: each.nominal for name, each in self._declared.items()} | self._moved | dict(given)

@@ -50,8 +50,8 @@ class FlatBatch:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._simulator, name)
 
-    def reset(self, n: int, rng: np.random.Generator) -> tuple[Any, Array]:
-        state, observation = self._simulator.reset(n, rng)
+    def reset(self, n: int, rng: np.random.Generator, **parameters: Any) -> tuple[Any, Array]:
+        state, observation = self._simulator.reset(n, rng, **parameters)
         return state, self._parts.join(observation, (n,))
 
     def step(self, state: Any, action: Array, rng: np.random.Generator) -> tuple[Any, ...]:

@@ -13,13 +13,14 @@ from offenv.core.errors import InputError, users_code
 _shown: set[str] = set()
 
 
-def call_factory(factory: Callable[[], Any]) -> Any:
+def call_factory(factory: Callable[..., Any], /, **keywords: float) -> Any:
+    arguments = ", ".join(f"{name}={value:g}" for name, value in keywords.items()) or "no arguments"
     with (
-        users_code("The function that makes the simulator", "It is called with no arguments."),
+        users_code("The function that makes the simulator", f"It is called with {arguments}."),
         _mujoco_messages_as_warnings(),
     ):
         try:
-            return factory()
+            return factory(**keywords)
         except Exception as error:
             if not _lacks_mujoco(error):
                 raise

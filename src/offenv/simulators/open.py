@@ -1,6 +1,6 @@
-"""From whatever the user passed as a simulator to a checked `BatchedSimulator`."""
+"""From whatever the user passed as a simulator to a checked one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import cycle
@@ -12,14 +12,16 @@ from gymnasium.spaces import Dict
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 
 from offenv.core.errors import InputError
+from offenv.core.parameters import Parameter
 from offenv.core.parts import Parts
-from offenv.core.protocols import BatchedSimulator
 from offenv.simulators.checked import CheckedSimulator
 from offenv.simulators.dicts import FlatBatch, FlatEnvironment
 from offenv.simulators.factory import call_factory, make_by_id
 from offenv.simulators.gym.open import open_environments
 from offenv.simulators.gym.vector import VectorBatch
+from offenv.simulators.keywords import Keywords, KeywordSimulator, named_arguments
 from offenv.simulators.members import member
+from offenv.simulators.parameters import as_parameter, by_name, names_and_groups
 from offenv.simulators.recorded import RecordedSimulator
 from offenv.simulators.sync_check.check import check_sync
 
@@ -29,8 +31,12 @@ _KINDS = (
 )
 
 
-def open_simulator(source: Any) -> BatchedSimulator:
-    """`source` is a Gymnasium id, a function or class that makes a simulator, or a batched simulator."""
+def open_simulator(source: Any, parameters: Mapping[str, Any] | None = None) -> CheckedSimulator:
+    """`source` is a Gymnasium id, a function or class that makes a simulator, or a batched simulator.
+
+    `parameters` says what is free, in place of the simulator's own `free_parameters`. Each name is one of
+    those, a group of them, or a keyword argument of the function or of `gymnasium.make`.
+    """
     if isinstance(source, gymnasium.Env):
         spec = source.unwrapped.spec
         example = f"gymnasium.make({spec.id!r})" if spec else f"{type(source.unwrapped).__name__}(...)"
@@ -44,10 +50,44 @@ def open_simulator(source: Any) -> BatchedSimulator:
         raise InputError(f"{source} is a model with no task. Pass offenv.MujocoSimulator(path, reward=...).")
     if isinstance(source, str):
         source = partial(make_by_id, source)
-    make = None
-    if isinstance(source, type) or (callable(source) and not hasattr(source, "step")):
-        make = partial(call_factory, source)
+    if parameters is None:
+        return _open(source, {})
+    chosen = by_name(parameters, "`parameters`")
+    sim = _open_with_keywords(source, chosen) if _is_factory(source) else _open(source, {})
+    sim.free_only(chosen)
+    return sim
+
+
+def _is_factory(source: Any) -> bool:
+    return isinstance(source, type) or (callable(source) and not hasattr(source, "step"))
+
+
+def _open_with_keywords(factory: Callable[..., Any], chosen: Mapping[str, Any]) -> CheckedSimulator:
+    """A name is a keyword if the factory names it, or takes any keyword and its simulator lacks the name."""
+
+    def ranges(names: Iterable[str]) -> dict[str, Parameter]:
+        return {name: as_parameter(name, chosen[name], "`parameters`") for name in names}
+
+    named, takes_any = named_arguments(factory)
+    free = ranges(name for name in chosen if name in named)
+    sim = _open(factory, free)
+    declared = names_and_groups(sim.free_parameters)
+    if takes_any and (others := [name for name in chosen if name not in declared]):
+        return _open(factory, free | ranges(others))
+    return sim
+
+
+def _open(source: Any, free: Mapping[str, Parameter]) -> CheckedSimulator:
+    """`free` has keyword arguments of the source, which is then a factory."""
+    make, keywords = None, Keywords(source, free) if free else None
+    if _is_factory(source):
+        make = partial(call_factory, source) if keywords is None else keywords.maker(keywords.nominal)
         source = make()
+    if keywords is not None and isinstance(source, VectorEnv):
+        raise InputError(
+            "`parameters` cannot free the arguments of a function that makes a vector environment. "
+            "Pass a function that makes one environment."
+        )
     if isinstance(source, SyncVectorEnv | AsyncVectorEnv):
         # Its own copies are of no use, since they reset themselves; but it knows how to make more.
         makers = cycle(source.env_fns)
@@ -59,19 +99,32 @@ def open_simulator(source: Any) -> BatchedSimulator:
     space = member(source, "observation_space")
     parts = Parts(space) if isinstance(space, Dict) else None
     if make is not None and isinstance(source, gymnasium.Env):
-        sim = _open_environments(source, make, parts)
+        sim = _open_environments(source, make, parts, keywords)
     else:
         sim = _open_batched(source, parts)
+        if keywords is not None:
+            varied = KeywordSimulator(sim, keywords, partial(_batched_like, parts))
+            sim = CheckedSimulator(varied, takes_active=True)
     sim.spec = replace(sim.spec, parts=parts)
     return sim
 
 
 def _open_environments(
-    first: gymnasium.Env, make: Callable[[], Any], parts: Parts | None
+    first: gymnasium.Env, make: Callable[[], Any], parts: Parts | None, keywords: Keywords | None
 ) -> CheckedSimulator:
     if parts is None:
-        return open_environments(first, make)
-    return open_environments(FlatEnvironment(first, parts), lambda: FlatEnvironment(make(), parts))
+        return open_environments(first, make, keywords)
+    if keywords is not None:
+        keywords = replace(keywords, factory=partial(_flat, keywords.factory, parts))
+    return open_environments(FlatEnvironment(first, parts), partial(_flat, make, parts), keywords)
+
+
+def _flat(make: Callable[..., Any], parts: Parts, /, **keywords: float) -> FlatEnvironment:
+    return FlatEnvironment(make(**keywords), parts)
+
+
+def _batched_like(parts: Parts | None, make: Callable[[], Any]) -> CheckedSimulator:
+    return CheckedSimulator(make() if parts is None else FlatBatch(make(), parts))
 
 
 def _open_batched(simulator: Any, parts: Parts | None) -> CheckedSimulator:

@@ -55,10 +55,10 @@ class AbsentSimulator:
         self.observation_space = source.observation_space or _space([each.observations for each in episodes])
         self.action_space = source.action_space or _space([each.actions for each in episodes])
         self.observation_names = rollouts[0].observation_names
-        self.spec = read_spec(self)
+        self.spec, self.free_parameters = read_spec(self), {}
         self.step_limit = max(len(episode) for each in rollouts for episode in each)
 
-    def reset(self, n: int, rng: np.random.Generator) -> NoReturn:
+    def reset(self, n: int, rng: np.random.Generator, parameters: Any = None) -> NoReturn:
         _refuse()
 
     def step(self, state: Any, action: Array, rng: np.random.Generator, active: Array) -> NoReturn:

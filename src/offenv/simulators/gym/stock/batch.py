@@ -27,12 +27,13 @@ class StockBatch:
     _reset_cost = 4.0
 
     def __init__(self, equations: Equations, members: dict[str, Any], unlimited: bool) -> None:
-        self._equations, self._actions, self._unlimited = equations, members["action_space"], unlimited
+        self.equations, self._actions, self._unlimited = equations, members["action_space"], unlimited
         self.step_cost = equations.step_cost
+        self.free_parameters = getattr(equations, "free_parameters", None)
         vars(self).update(members)
 
-    def reset(self, n: int, rng: np.random.Generator) -> tuple[State, Array]:
-        states, observation = self._equations.reset(n, rng)
+    def reset(self, n: int, rng: np.random.Generator, **parameters: Any) -> tuple[State, Array]:
+        states, observation = self.equations.reset(n, rng, **parameters)
         observation = observation.astype(np.float64)
         return (states, observation), observation
 
@@ -42,7 +43,7 @@ class StockBatch:
         (states, observation), rows = state, _rows(active)
         reward, terminated = np.zeros(len(active)), np.zeros(len(active), bool)
         if active.any():
-            states[rows], observation[rows], reward[rows], terminated[rows] = self._equations.step(
+            states[rows], observation[rows], reward[rows], terminated[rows] = self.equations.step(
                 states[rows], np.asarray(as_sample(self._actions, action[rows]))
             )
         return state, observation, reward, terminated
@@ -51,7 +52,7 @@ class StockBatch:
         """Unchanged rows are left alone, since an observation may be a rounded state."""
         states, last = state
         changed = _rows((observation != last).any(axis=1))
-        states[changed] = self._equations.placed(states[changed], observation[changed])
+        states[changed] = self.equations.placed(states[changed], observation[changed])
         return states, observation
 
 

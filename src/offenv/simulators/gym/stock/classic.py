@@ -23,7 +23,7 @@ class Pendulum:
 
     def step(self, states: Array, action: Array) -> tuple[Array, Array, Array, Array]:
         env, (angle, speed) = self._env, states.T
-        torque = np.clip(action[:, 0], -env.max_torque, env.max_torque)
+        torque = np.clip(action[:, 0], -env.max_torque, env.max_torque).astype(action.dtype)
         cost = ((angle + np.pi) % (2 * np.pi) - np.pi) ** 2 + speed**2 / 10 + torque**2 / 1000
         acceleration = 1.5 * env.g / env.l * np.sin(angle) + 3 / (env.m * env.l**2) * torque
         speed = np.clip(speed + env.dt * acceleration, -env.max_speed, env.max_speed)
@@ -58,10 +58,12 @@ class CartPole:
         )
         turning = (env.gravity * sin - cos * push) / env.length
         turning /= 4 / 3 - env.masspole / env.total_mass * cos**2
-        later = speeds + env.tau * np.column_stack([push - moment * turning * cos, turning])
-        places = places + env.tau * (speeds if env.kinematics_integrator == "euler" else later)
+        tau = np.reshape(env.tau, (-1, 1))
+        later = speeds + tau * np.column_stack([push - moment * turning * cos, turning])
+        places = places + tau * (speeds if env.kinematics_integrator == "euler" else later)
         states = np.stack([places, later], axis=2).reshape(-1, 4)
-        fallen = (np.abs(places) > [env.x_threshold, env.theta_threshold_radians]).any(axis=1)
+        limits = np.stack([env.x_threshold, env.theta_threshold_radians], axis=-1)
+        fallen = (np.abs(places) > limits).any(axis=1)
         reward = -1.0 * fallen if env._sutton_barto_reward else np.ones(len(states))
         return states, states.astype(np.float32), reward, fallen
 

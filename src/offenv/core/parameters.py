@@ -1,0 +1,42 @@
+"""A physical quantity of a simulator that the logs may be used to fit."""
+
+import math
+from dataclasses import KW_ONLY, dataclass
+from numbers import Real
+
+from offenv.core.errors import InputError
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A free parameter: its value in the unfitted simulator, and the range in which the real one lies.
+
+    Args:
+        nominal: The value that the simulator has unless it is given another.
+        low: The least plausible value. If it is above zero, the fit works on logarithms.
+        high: The greatest plausible value.
+        unit: For tables, such as `"kg"`.
+        group: Parameters of one group are like quantities, such as the damping of each joint. They are
+            fitted together until the logs tell them apart.
+    """
+
+    nominal: float
+    low: float
+    high: float
+    unit: str = ""
+    _: KW_ONLY
+    group: str | None = None
+
+    def __post_init__(self) -> None:
+        given = (self.nominal, self.low, self.high)
+        if not all(isinstance(x, Real) and not isinstance(x, bool) and math.isfinite(x) for x in given):
+            raise InputError(f"A parameter's (nominal, low, high) is {given!r}. Give three finite numbers.")
+        if not (self.low <= self.nominal <= self.high and self.low < self.high):
+            raise InputError(
+                f"A parameter's (nominal, low, high) is {given!r}. Give them in that order, with low below "
+                "high and the nominal value from one to the other."
+            )
+        if not (isinstance(self.unit, str) and isinstance(self.group, str | None)):
+            raise InputError(f"A parameter's unit is {self.unit!r} and its group {self.group!r}. Give text.")
+        for field, value in zip(("nominal", "low", "high"), given, strict=True):
+            object.__setattr__(self, field, float(value))
