@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from offenv.policies.wrappers import chunked, one_at_a_time, rescaled, with_history
     from offenv.report.page import write_report
     from offenv.simulators.gazebo.simulator import GazeboSimulator
-    from offenv.simulators.mujoco_xml import MujocoSimulator
+    from offenv.simulators.mujoco.simulator import MujocoSimulator
     from offenv.simulators.recorded import RecordedSimulator
 
 __all__ = [
@@ -62,7 +62,7 @@ _HOMES = {
     "ground": "api",
     "read_logs": "logs.read",
     "write_report": "report.page",
-    "MujocoSimulator": "simulators.mujoco_xml",
+    "MujocoSimulator": "simulators.mujoco.simulator",
     "RecordedSimulator": "simulators.recorded",
     "chunked": "policies.wrappers",
     "load_policy": "policies.load",

@@ -31,7 +31,7 @@ def heavy_cheetah():
 
 
 PLAIN = (
-    "Pendulum-v1 CartPole-v1 HalfCheetah-v4 Swimmer-v4 Hopper-v5 Walker2d-v5 InvertedPendulum-v5 Reacher-v5"
+    "Pendulum-v1 CartPole-v1 HalfCheetah-v4 Swimmer-v4 Hopper-v5 Walker2d-v5 Ant-v5 InvertedPendulum-v5 Reacher-v5"
 )
 MAKERS = {name: partial(gymnasium.make, name) for name in PLAIN.split()} | {
     "long pendulum": partial(edited, "Pendulum-v1", l=1.4, m=0.7, max_speed=3),

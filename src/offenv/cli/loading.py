@@ -13,7 +13,14 @@ from offenv.core.errors import InputError
 from offenv.core.references import load_object
 from offenv.core.words import suggestion
 
-_XML_FUNCTIONS = ("reward", "terminated", "observe", "control", "reset", "sync", "action_space")
+_XML_OBJECTS = (
+    "reward",
+    "terminated",
+    "control",
+    "reset",
+    "sync",
+    "action_space",
+)  # only code can give these
 
 
 def load_simulator(reference: str, options: Mapping[str, Any]) -> Any:
@@ -37,10 +44,16 @@ def _from_xml(path: str, options: Mapping[str, Any]) -> Any:
         raise InputError(f"A MuJoCo model has no option {unknown[0]!r}. {suggestion(unknown[0], known)}")
     if "reward" not in options:
         raise InputError(f"{path} is a model with no task. Add --sim-option reward=file.py:name.")
-    loaded = {
-        key: load_object(str(value)) if key in _XML_FUNCTIONS else value for key, value in options.items()
-    }
-    return offenv.MujocoSimulator(path, **loaded)
+    return offenv.MujocoSimulator(path, **{key: _xml_option(key, value) for key, value in options.items()})
+
+
+def _xml_option(key: str, value: Any) -> Any:
+    """Any option may be a reference to an object, and `observe` may be names with commas between."""
+    if key in _XML_OBJECTS or (isinstance(value, str) and re.search(r":|\.py$", value)):
+        return load_object(str(value))
+    if key == "observe" and isinstance(value, str):
+        return [name.strip() for name in value.split(",")]
+    return value
 
 
 def keyword_options(pairs: Iterable[str]) -> dict[str, Any]:

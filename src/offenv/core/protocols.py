@@ -67,7 +67,8 @@ class BatchedSimulator(Protocol):
     ) -> tuple[Any, Array]:
         """`parameters` has `(n,)` values for any of the free parameters, and the others are nominal.
 
-        A copy keeps its values until it ends.
+        A copy keeps its values until it ends. One with other than nominal values may diverge, which is no
+        error: `step` then gives it a NaN reward, and terminates it.
         """
         ...
 

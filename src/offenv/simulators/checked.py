@@ -23,7 +23,7 @@ _CALL_COST = 100.0  # nominal microseconds for one call, however few copies it s
 class _Copies:
     state: Any  # the simulator's own
     start: Array  # the first observations: valid values to stand in for meaningless ones
-    ended: Array  # copies that have terminated or broken down, and so may return anything
+    excused: Array  # copies that may return anything: terminated, broken down, or with parameters on trial
 
 
 class CheckedSimulator:
@@ -62,10 +62,12 @@ class CheckedSimulator:
     def reset(
         self, n: int, rng: np.random.Generator, parameters: Mapping[str, Array] | None = None
     ) -> tuple[Any, Array]:
-        keywords = {}
+        keywords, on_trial = {}, np.zeros(n, dtype=bool)
         if parameters or self._moved:
             values = self._every_value(parameters or {})
             keywords["parameters"] = {name: np.full(n, each, np.float64) for name, each in values.items()}
+        for name, each in (parameters or {}).items():
+            on_trial |= each != self.free_parameters[name].nominal
         with users_code(
             "The simulator's reset",
             f"It is called as reset(n, rng{', parameters={name: array of n values}' if keywords else ''}), "
@@ -77,7 +79,7 @@ class CheckedSimulator:
         observation = outputs.observation(observation)
         outputs.require_sound()
         start = observation.astype(self._observation_type)
-        return _Copies(state, start, np.zeros(n, dtype=bool)), start.copy()
+        return _Copies(state, start, on_trial), start.copy()
 
     def step(self, state: _Copies, action: Array, rng: np.random.Generator, active: Array) -> Step:
         mask = (active,) if self._takes_active else ()
@@ -94,18 +96,18 @@ class CheckedSimulator:
         inner, observation, reward, terminated = unpack(
             result, "step", ("state", "observation", "reward", "terminated")
         )
-        outputs = Outputs(self.spec, "step", len(state.ended))
+        outputs = Outputs(self.spec, "step", len(state.excused))
         observation = outputs.observation(observation)
         reward = outputs.reward(reward)
         terminated = outputs.terminated(terminated)
         meaningful = active & outputs.sound
         if not meaningful.all():
-            outputs.require_sound(excused=state.ended | ~active)
+            outputs.require_sound(excused=state.excused | ~active)
             meaningless = ~meaningful
             observation[meaningless] = state.start[meaningless]
             reward[meaningless] = np.where(active[meaningless], np.nan, 0.0)
             terminated |= ~outputs.sound
-        following = _Copies(inner, state.start, state.ended | terminated)
+        following = _Copies(inner, state.start, state.excused | terminated)
         return Step(following, observation.astype(self._observation_type, copy=False), reward, terminated)
 
     def sync(self, state: _Copies, observation: Array) -> Any:
@@ -121,7 +123,7 @@ class CheckedSimulator:
             raise InputError(
                 "The simulator's sync returned None. Return the state, even if it was changed in place."
             )
-        return _Copies(inner, state.start, state.ended)
+        return _Copies(inner, state.start, state.excused)
 
     def score(self, observation: Array, action: Array, next_observation: Array) -> tuple[Array, Array]:
         with users_code(

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -76,6 +77,7 @@ class KeywordSimulator:
         self.free_parameters = {**nominal.free_parameters, **keywords.free}
         self.sync = self._sync if nominal.can_sync else None
         self.score = nominal.score if nominal.can_score else None
+        self._export_model = None if nominal.export_model is None else self._export
 
     def reset(
         self, n: int, rng: np.random.Generator, parameters: Mapping[str, Array] | None = None
@@ -89,8 +91,8 @@ class KeywordSimulator:
         shares, observations = [], []
         for index, values in enumerate(sets):
             rows, simulator = np.flatnonzero(which == index), self._simulator_for(values)
-            own = {name: each[rows] for name, each in parameters.items() if name not in self._keywords.free}
-            state, observation = simulator.reset(len(rows), rng, _changed(own, self._nominal.free_parameters))
+            own = self._own({name: each[rows] for name, each in parameters.items()})
+            state, observation = simulator.reset(len(rows), rng, own)
             shares.append(_Share(rows, simulator, state))
             observations.append(observation)
         return shares, _in_order(shares, observations)
@@ -111,17 +113,26 @@ class KeywordSimulator:
             share.state = share.simulator.sync(share.state, observation[share.rows])
         return shares
 
+    def _export(self, values: Mapping[str, float], path: str | PathLike[str]) -> list[str]:
+        simulator = self._simulator_for(tuple(values[name] for name in self._keywords.free))
+        assert simulator.export_model is not None
+        return simulator.export_model(self._own(values), path)
+
+    def _own(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Nominal ones are left out, since a keyword may have moved the simulator's own nominal value."""
+        declared = self._nominal.free_parameters
+        return {
+            name: each
+            for name, each in values.items()
+            if name not in self._keywords.free and np.any(each != declared[name].nominal)
+        }
+
     def _simulator_for(self, values: tuple[float, ...]) -> CheckedSimulator:
         if values == self._keywords.nominal:
             return self._nominal
         if values not in self._opened:
             self._opened[values] = self._open_like(self._keywords.maker(values))
         return self._opened[values]
-
-
-def _changed(values: Mapping[str, Array], declared: Mapping[str, Parameter]) -> dict[str, Array]:
-    """A keyword may move the nominal value of one of the simulator's own parameters, and that must stand."""
-    return {name: each for name, each in values.items() if (each != declared[name].nominal).any()}
 
 
 def _in_order(shares: list[_Share], parts: list[Array]) -> Array:

@@ -21,6 +21,7 @@ from offenv.simulators.gym.open import open_environments
 from offenv.simulators.gym.vector import VectorBatch
 from offenv.simulators.keywords import Keywords, KeywordSimulator, named_arguments
 from offenv.simulators.members import member
+from offenv.simulators.mujoco.simulator import MujocoSimulator
 from offenv.simulators.parameters import as_parameter, by_name, names_and_groups
 from offenv.simulators.recorded import RecordedSimulator
 from offenv.simulators.sync_check.check import check_sync
@@ -134,7 +135,10 @@ def _open_batched(simulator: Any, parts: Parts | None) -> CheckedSimulator:
             f"The simulator is a {type(simulator).__name__}, which has no {' or '.join(missing)} method. "
             f"It must be {_KINDS}."
         )
-    sim = CheckedSimulator(simulator if parts is None else FlatBatch(simulator, parts))
+    skips_inactive = getattr(simulator.step, "__func__", None) is MujocoSimulator.step
+    sim = CheckedSimulator(
+        simulator if parts is None else FlatBatch(simulator, parts), takes_active=skips_inactive
+    )
     if sim.can_sync:
         check_sync(sim)
     return sim

@@ -1,5 +1,7 @@
 """A stock environment's equations as a batched simulator."""
 
+from collections.abc import Mapping
+from os import PathLike
 from typing import Any, Protocol
 
 import numpy as np
@@ -7,7 +9,7 @@ import numpy as np
 from offenv.core.arrays import Array
 from offenv.simulators.random_actions import as_sample
 
-State = tuple[Array, Array]  # the equations' own, and the last observation
+State = tuple[Any, Array]  # the equations' own, and the last observation
 
 
 class Equations(Protocol):
@@ -26,7 +28,8 @@ class Equations(Protocol):
 class StockBatch:
     _reset_cost = 4.0
 
-    def __init__(self, equations: Equations, members: dict[str, Any], unlimited: bool) -> None:
+    def __init__(self, equations: Any, members: dict[str, Any], unlimited: bool) -> None:
+        """`equations` are `Equations`, or what a subclass steps in their place."""
         self.equations, self._actions, self._unlimited = equations, members["action_space"], unlimited
         self.step_cost = equations.step_cost
         self.free_parameters = getattr(equations, "free_parameters", None)
@@ -54,6 +57,27 @@ class StockBatch:
         changed = _rows((observation != last).any(axis=1))
         states[changed] = self.equations.placed(states[changed], observation[changed])
         return states, observation
+
+
+class TaskBatch(StockBatch):
+    """For a MuJoCo task, whose state is live copies of the model and so cannot be sliced."""
+
+    def step(
+        self, state: State, action: Array, rng: np.random.Generator, active: Array
+    ) -> tuple[State, Array, Array, Array]:
+        copies, observation = state
+        seen, reward, terminated = self.equations.step(copies, as_sample(self._actions, action), active)
+        observation[active] = seen[active]
+        return state, observation, reward, terminated
+
+    def sync(self, state: State, observation: Array) -> State:
+        copies, last = state
+        changed = np.flatnonzero((observation != last).any(axis=1))
+        self.equations.place(copies, changed, observation[changed])
+        return copies, observation
+
+    def _export_model(self, values: Mapping[str, float], path: str | PathLike[str]) -> list[str]:
+        return self.equations.export(values, path)
 
 
 def _rows(mask: Array) -> Array | slice:

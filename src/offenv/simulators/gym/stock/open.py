@@ -3,13 +3,14 @@
 import pickle
 from collections.abc import Callable
 from importlib import import_module
+from importlib.util import find_spec
 from types import SimpleNamespace
 from typing import Any
 
 import gymnasium
 import numpy as np
 
-from offenv.simulators.gym.stock.batch import Equations, StockBatch
+from offenv.simulators.gym.stock.batch import StockBatch, TaskBatch
 from offenv.simulators.gym.stock.keywords import VariedEquations
 from offenv.simulators.gym.survey import Survey
 from offenv.simulators.gym.wrappers import is_bookkeeping, layers_of
@@ -26,6 +27,7 @@ _EQUATIONS = {
     "mujoco.swimmer_v5": "mujoco_tasks.Swimmer",
     "mujoco.hopper_v5": "mujoco_tasks.Hopper",
     "mujoco.walker2d_v5": "mujoco_tasks.Walker",
+    "mujoco.ant_v5": "mujoco_tasks.Ant",
     "mujoco.inverted_pendulum_v5": "mujoco_tasks.InvertedPendulum",
     "mujoco.reacher_v5": "mujoco_tasks.Reacher",
 }
@@ -50,32 +52,38 @@ def open_stock(
         _parameters(make()) != parameters for _ in range(_COPIES_COMPARED - 1)
     ):
         return None
-    env, (module, _, kind) = env.unwrapped, name.partition(".")
-    settings = _settings(env)
+    env, (module, _, kind), revive = env.unwrapped, name.partition("."), survey.family.revive
+    if module == "mujoco_tasks" and find_spec("mujoco.batch") is None:
+        return None
     try:
-        equations = getattr(import_module(f"offenv.simulators.gym.stock.{module}"), kind)(settings)
-        if not _agree(equations, env, survey.family.revive):
+        equations = getattr(import_module(f"offenv.simulators.gym.stock.{module}"), kind)
+        batch_type = StockBatch if module == "classic" else TaskBatch
+        stock, settings = _batch(batch_type, equations, env, survey), _settings(env)
+        if not _agree(stock, env, revive):
             return None
         if keywords is not None and module == "classic":
-            equations = VariedEquations(type(equations), keywords, settings)
-            if not _agree_across(equations, keywords, survey.family.revive):
+            stock = StockBatch(
+                VariedEquations(equations, keywords, settings), survey.members, stock._unlimited
+            )
+            if not _agree_across(stock, keywords, revive):
                 return None
     except (AttributeError, ValueError):  # another release of Gymnasium, or a model of another shape
         return None
-    return _batch(equations, env, survey)
+    return stock
 
 
 def stock_like(stock: StockBatch, env: gymnasium.Env, survey: Survey) -> StockBatch:
     """The same equations, with the settings of another environment from the same factory."""
-    kind: Any = type(stock.equations)
-    return _batch(kind(_settings(env.unwrapped)), env.unwrapped, survey)
+    return _batch(type(stock), type(stock.equations), env.unwrapped, survey)
 
 
-def _batch(equations: Equations, env: Any, survey: Survey) -> StockBatch:
+def _batch(
+    batch_type: type[StockBatch], equations: Callable[[Any], Any], env: Any, survey: Survey
+) -> StockBatch:
     lift_limits = survey.family and survey.family.lift_limits
     if lift_limits is not None:
         lift_limits(env)
-    return StockBatch(equations, survey.members, unlimited=lift_limits is not None)
+    return batch_type(equations(_settings(env)), survey.members, unlimited=lift_limits is not None)
 
 
 def _parameters(env: gymnasium.Env) -> bytes:
@@ -90,31 +98,29 @@ def _settings(env: Any) -> SimpleNamespace:
     return SimpleNamespace(**own | {"dt": getattr(env, "dt", None)})
 
 
-def _agree_across(equations: Equations, keywords: Keywords, revive: Callable[[Any], None]) -> bool:
+def _agree_across(stock: StockBatch, keywords: Keywords, revive: Callable[[Any], None]) -> bool:
     """A factory may do more with a keyword than set constants, so try the ends of the ranges too."""
     for values in zip(*((each.low, each.high) for each in keywords.free.values()), strict=True):
         env = keywords.maker(values)()
         *wrappers, base = layers_of(env)
         parameters = {name: np.array([value]) for name, value in zip(keywords.free, values, strict=True)}
-        if not (
-            all(map(is_bookkeeping, wrappers)) and _agree(equations, base, revive, parameters=parameters)
-        ):
+        if not (all(map(is_bookkeeping, wrappers)) and _agree(stock, base, revive, parameters=parameters)):
             return False
     return True
 
 
-def _agree(equations: Equations, env: Any, revive: Callable[[Any], None], **parameters: Any) -> bool:
+def _agree(stock: StockBatch, env: Any, revive: Callable[[Any], None], **parameters: Any) -> bool:
     def close(ours: Any, theirs: Any) -> bool:
         return bool(np.allclose(ours[0], theirs, rtol=1e-5, atol=1e-5))
 
     for seed in range(_EPISODES):
-        states, observation = equations.reset(1, np.random.default_rng(seed), **parameters)
+        rng = np.random.default_rng(seed)
+        state, observation = stock.reset(1, rng, **parameters)
         if not close(observation, env.reset(seed=seed)[0]):
             return False
         for action in random_actions(env.action_space, _STEPS, np.random.default_rng(seed)):
-            action = as_sample(env.action_space, action)
-            states, *ours = equations.step(states, np.array([action]))
-            if not all(map(close, ours, env.step(action))):
+            state, *ours = stock.step(state, np.array([action]), rng, np.ones(1, bool))
+            if not all(map(close, ours, env.step(as_sample(env.action_space, action)))):
                 return False
             revive(env)
     return True

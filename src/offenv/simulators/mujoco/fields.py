@@ -1,0 +1,87 @@
+"""From values of the free parameters to the model fields that hold them, copy by copy."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from offenv.core.arrays import Array
+from offenv.core.errors import InputError
+from offenv.core.words import suggestion
+from offenv.simulators.mujoco.library import Model
+from offenv.simulators.mujoco.quantities import (
+    ENCODER_OFFSET,
+    LATENCY,
+    LOAD_FRICTION,
+    quantities_of,
+    unreached_limit,
+)
+from offenv.simulators.mujoco.robot import Robot
+
+# MuJoCo's default, 0.9, lets a joint creep under a steady load that real dry friction would hold.
+# A solver that is allowed only a few iterations does not converge on the stiffer value.
+_STIFF_IMPEDANCE, _FIRM_IMPEDANCE, _ENOUGH_ITERATIONS = 0.999, 0.99, 20
+
+
+class Fields:
+    def __init__(self, robot: Robot, dt: float, encoders: set[int]) -> None:
+        self._model: Model = robot.model
+        self._quantities = quantities_of(robot, dt, encoders)
+        self.free_parameters = {name: each.parameter for name, each in self._quantities.items()}
+        self._force_ranges = robot.model.actuator_forcerange.copy()
+        for actuator in robot.actuators:
+            if actuator.force_limit is None:
+                self._force_ranges[actuator.index] = np.array([-1, 1]) * unreached_limit(actuator)
+
+    def varied(self, n: int, values: Mapping[str, Array]) -> tuple[dict[str, Array], Array]:
+        """The fields that differ from the model's in any copy, `(n, ...)`; and which copies differ."""
+        fields: dict[str, Array] = {}
+        differs = np.zeros(n, bool)
+        for name, value in values.items():
+            change = self._checked(name, value, n) - self.free_parameters[name].nominal
+            if not change.any():
+                continue
+            differs |= change != 0
+            for field, index, slope in self._quantities[name].effects:
+                if field not in fields:
+                    fields[field] = self._nominal(field, n)
+                fields[field][:, *np.index_exp[index]] += np.multiply.outer(change, slope)
+        if "body_mass" in fields and (fields["body_mass"] < 0).any():
+            raise InputError(
+                "The payload leaves a link with a negative mass. Raise the low end of its range."
+            )
+        return fields | self._stiff_friction(fields, n) | self._new_limits(fields), differs
+
+    def _checked(self, name: str, value: Array, n: int) -> Array:
+        if name not in self.free_parameters:
+            known = list(self.free_parameters)
+            raise InputError(f"The model has no free parameter {name!r}. {suggestion(name, known)}")
+        value = np.full(n, value, np.float64)
+        if not np.isfinite(value).all():
+            raise InputError(f"The parameter {name} must be a finite number.")
+        if self.free_parameters[name].low >= 0 > value.min():
+            raise InputError(f"The parameter {name} is {value.min():g}, and it cannot be negative.")
+        return value
+
+    def _nominal(self, field: str, n: int) -> Array:
+        widths = {LATENCY: 1, LOAD_FRICTION: self._model.nv, ENCODER_OFFSET: self._model.nq}
+        if field in widths:
+            return np.zeros((n, widths[field]))
+        own = self._force_ranges if field == "actuator_forcerange" else getattr(self._model, field)
+        return np.repeat(own[None], n, axis=0)
+
+    def _stiff_friction(self, fields: Mapping[str, Array], n: int) -> dict[str, Array]:
+        if "dof_frictionloss" not in fields and LOAD_FRICTION not in fields:
+            return {}
+        friction = fields.get("dof_frictionloss", self._nominal("dof_frictionloss", n))
+        changed = (friction != self._model.dof_frictionloss) | (fields.get(LOAD_FRICTION, 0) != 0)
+        impedance = self._nominal("dof_solimp", n)
+        converges = min(self._model.opt.iterations, self._model.opt.ls_iterations) >= _ENOUGH_ITERATIONS
+        least = _STIFF_IMPEDANCE if converges else _FIRM_IMPEDANCE
+        impedance[changed, :2] = np.maximum(impedance[changed, :2], least)
+        return {"dof_frictionloss": friction, "dof_solimp": impedance}
+
+    def _new_limits(self, fields: Mapping[str, Array]) -> dict[str, Array]:
+        if "actuator_forcerange" not in fields:
+            return {}
+        changed = (fields["actuator_forcerange"] != self._force_ranges).any(axis=2)
+        return {"actuator_forcelimited": changed | self._model.actuator_forcelimited.astype(bool)}
