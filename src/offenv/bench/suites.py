@@ -20,6 +20,7 @@ from offenv.bench.store import Key, Store
 from offenv.bench.straying import advice_rows, overlap_rows
 from offenv.bench.summary import Outcome, log10_mse, markdown, root_mean_square
 from offenv.bench.task import Task
+from offenv.bench.walking.suite import WALKING_SUITES, run_walkers
 from offenv.core.errors import InputError
 from offenv.core.results import Estimate
 
@@ -56,8 +57,8 @@ def run_suite(
     methods = methods and list(dict.fromkeys(methods))
     if name in ("all", *EXPERIMENTS):
         return run_paper(name, methods, episodes, seeds, results, figures, client)
-    if name not in (*_TIMED, *_STRAYING, *SUITES):
-        names = ", ".join(["all", *EXPERIMENTS, *_TIMED, *_STRAYING, *SUITES])
+    if name not in (*_TIMED, *_STRAYING, *WALKING_SUITES, *SUITES):
+        names = ", ".join(["all", *EXPERIMENTS, *_TIMED, *_STRAYING, *WALKING_SUITES, *SUITES])
         raise InputError(f"There is no benchmark {name!r}. Choose one of {names}.")
     if figures is not None:
         raise InputError(f"The benchmark {name!r} has no figures. Leave --figures out.")
@@ -66,6 +67,9 @@ def run_suite(
             raise InputError(f"The benchmark {name!r} times this machine. Leave the workers out.")
         rows = _TIMED[name]()
         return Outcome(markdown(rows), {"format_version": FORMAT_VERSION, "task": name, "rows": rows})
+
+    if name in WALKING_SUITES:
+        return run_walkers(name, methods, episodes, seeds, Store(results, client))
 
     if name in _STRAYING:
         measure, usual_episodes, usual_seeds = _STRAYING[name]

@@ -159,8 +159,8 @@ def bench(
         typer.Argument(
             help="The paper's taxi, cartpole, reacher, halfcheetah, kinova or kinova-gazebo; "
             "all, for the first five; "
-            "or gaps, no-harm, exact, coverage, overlap, advice, speed, scale, overhead, "
-            "or one system in the first four."
+            "or gaps, no-harm, exact, coverage, walkers, overlap, advice, speed, scale, overhead, "
+            "or one system in the first five."
         ),
     ],
     methods: Annotated[str | None, typer.Option(help="With commas.  [default: the task's own]")] = None,

@@ -1,0 +1,1 @@
+"""Simulated stand-ins for real walking robots, whose faults are drawn at random."""
