@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from offenv.core.comparison import Comparison
     from offenv.core.diagnostics import Diagnostic
     from offenv.core.errors import InputError, InputWarning
+    from offenv.core.parameters import Parameter
     from offenv.core.protocols import Simulator
     from offenv.core.results import Estimate
     from offenv.grounding.simulator import GroundedSimulator
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from offenv.policies.wrappers import chunked, one_at_a_time, rescaled, with_history
     from offenv.report.page import write_report
     from offenv.simulators.gazebo.simulator import GazeboSimulator
-    from offenv.simulators.mujoco_xml import MujocoSimulator
+    from offenv.simulators.mujoco.simulator import MujocoSimulator
     from offenv.simulators.recorded import RecordedSimulator
 
 __all__ = [
@@ -30,6 +31,7 @@ __all__ = [
     "InputError",
     "InputWarning",
     "MujocoSimulator",
+    "Parameter",
     "RecordedSimulator",
     "Simulator",
     "backtest",
@@ -55,6 +57,7 @@ _HOMES = {
     "GroundedSimulator": "grounding.simulator",
     "InputError": "core.errors",
     "InputWarning": "core.errors",
+    "Parameter": "core.parameters",
     "Simulator": "core.protocols",
     "backtest": "api",
     "compare": "api",
@@ -62,7 +65,7 @@ _HOMES = {
     "ground": "api",
     "read_logs": "logs.read",
     "write_report": "report.page",
-    "MujocoSimulator": "simulators.mujoco_xml",
+    "MujocoSimulator": "simulators.mujoco.simulator",
     "RecordedSimulator": "simulators.recorded",
     "chunked": "policies.wrappers",
     "load_policy": "policies.load",
