@@ -38,9 +38,9 @@ class Budget:
             return cls(True, max_rollouts, corrected_rollouts=30e6, precision=0.005)
         return cls(False, max_rollouts)
 
-    def step_cost(self, sim: BatchedSimulator) -> float:
+    def step_cost(self, sim: BatchedSimulator, policy_cost: float = 0.0) -> float:
         """Return what one step of one copy takes from an allowance."""
-        return sim.step_cost * (_QUICK_PRICE if self.quick else 1) + sim.correction_cost
+        return (sim.step_cost + policy_cost) * (_QUICK_PRICE if self.quick else 1) + sim.correction_cost
 
     def reset_cost(self, sim: BatchedSimulator) -> float:
         """Return what one reset of one copy takes from an allowance."""

@@ -13,7 +13,7 @@ from offenv.core.protocols import BatchedSimulator, Policy, Step
 from offenv.core.seeds import stream
 from offenv.core.transitions import Transitions
 from offenv.estimators.problem import Estimator, Problem, RawEstimate
-from offenv.grounding.corrected import CorrectedSimulator, require_outcomes
+from offenv.grounding.corrected import CorrectedSimulator, Parameters, require_outcomes
 from offenv.grounding.discrete.cells import Cells
 from offenv.learning import losses
 from offenv.learning.folds import grouped_folds, independent_groups, training_weights
@@ -118,7 +118,9 @@ class _ResidualSimulator(CorrectedSimulator):
         super().__init__(base, own_cost=2.0)
         self._correction = correction
 
-    def reset(self, n: int, rng: np.random.Generator) -> tuple[_ResidualState, Array]:
+    def reset(
+        self, n: int, rng: np.random.Generator, parameters: Parameters = None
+    ) -> tuple[_ResidualState, Array]:
         base, observation = self.base.reset(n, rng)
         return _ResidualState(base, observation), observation.copy()
 

@@ -1,20 +1,26 @@
 """What every corrected simulator shares with its base, and what a fit says about itself."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from types import MappingProxyType
 
 import numpy as np
 
 from offenv.core.arrays import Array
 from offenv.core.errors import InputError
+from offenv.core.parameters import Parameter
 from offenv.core.protocols import BatchedSimulator
 from offenv.learning.folds import MEMBERS
 from offenv.storage.archive import stored
+
+Parameters = Mapping[str, Array] | None  # for `reset`: each copy's values
 
 
 class CorrectedSimulator:
     """A simulator that wraps a base one, and runs `copies` of the base's copies for each of its own."""
 
     can_sync, unlimited = True, False
+    free_parameters: Mapping[str, Parameter] = MappingProxyType({})  # the ensemble's members set them
 
     def __init__(self, base: BatchedSimulator, own_cost: float, copies: int = 1) -> None:
         self.base, self.spec, self.can_score, self.step_limit = (

@@ -67,7 +67,7 @@ def roll_out(
     simulator's random numbers are apart from the policy's, so policies that are run with one seed have
     common random numbers.
     """
-    allowance, step_cost = allowance or budget.rollouts, budget.step_cost(sim)
+    allowance, step_cost = allowance or budget.rollouts, budget.step_cost(sim, policy.step_cost)
     most = min(budget.max_rollouts or _MOST_EPISODES, _MOST_EPISODES)
     width = int(np.prod(sim.spec.observation_space.shape or (1,)))
     recorder = OccupancyRecorder(objective.gamma, width, rng.spawn(1)[0])

@@ -8,7 +8,7 @@ from offenv.core.spec import clip_to
 from offenv.grounding.box.actuator import Actuator
 from offenv.grounding.box.data import FitData
 from offenv.grounding.box.manifold import ObservationManifold
-from offenv.grounding.corrected import CorrectedSimulator
+from offenv.grounding.corrected import CorrectedSimulator, Parameters
 from offenv.rollouts.replay import replay
 
 
@@ -24,8 +24,9 @@ class PastLimits(CorrectedSimulator):
         super().__init__(base, own_cost=0.0, copies=2)
         self._manifold = manifold
 
-    def reset(self, n: int, rng: np.random.Generator) -> tuple[object, Array]:
-        state, observation = self.base.reset(2 * n, rng)
+    def reset(self, n: int, rng: np.random.Generator, parameters: Parameters = None) -> tuple[object, Array]:
+        paired = {name: values.repeat(2) for name, values in (parameters or {}).items()}
+        state, observation = self.base.reset(2 * n, rng, paired)
         return state, observation[::2]
 
     def sync(self, state: object, observation: Array) -> object:

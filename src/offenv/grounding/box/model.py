@@ -11,7 +11,7 @@ from offenv.grounding.box.features import Features, state_action
 from offenv.grounding.box.history import History
 from offenv.grounding.box.manifold import ObservationManifold
 from offenv.grounding.box.stage import Prediction, Stage
-from offenv.grounding.corrected import CorrectedSimulator, deal_members
+from offenv.grounding.corrected import CorrectedSimulator, Parameters, deal_members
 from offenv.learning.support import Support
 from offenv.storage.archive import stored
 
@@ -65,11 +65,13 @@ class BoxSimulator(CorrectedSimulator):
         super().__init__(wrapped, 1.0 + sum(stage.cost for stage in model.stages), self._draws)
 
     def reset(
-        self, n: int, rng: np.random.Generator, parameters: None = None, members: Array | None = None
+        self, n: int, rng: np.random.Generator, parameters: Parameters = None, members: Array | None = None
     ) -> tuple[_State, Array]:
         """Begin `n` episodes, each under its own ensemble member. By default the members are dealt evenly."""
         model, members = self._model, deal_members(n, rng) if members is None else members
-        base, observation = self.base.reset(n * self._draws, rng)
+        drawn = {name: values for stage in model.stages for name, values in stage.parameters(members).items()}
+        drawn = {name: values.repeat(self._draws) for name, values in drawn.items()}
+        base, observation = self.base.reset(n * self._draws, rng, drawn)
         first, history = observation[:: self._draws], model.features.history(self.spec, n)
         stages = [stage.reset(n, self.spec) for stage in model.stages]
         return _State(

@@ -7,7 +7,7 @@ import numpy as np
 
 from offenv.core.arrays import Array
 from offenv.core.protocols import BatchedSimulator, Step
-from offenv.grounding.corrected import CorrectedSimulator, deal_members
+from offenv.grounding.corrected import CorrectedSimulator, Parameters, deal_members
 from offenv.grounding.discrete.cells import Cells, find
 from offenv.storage.archive import stored
 
@@ -84,7 +84,7 @@ class DiscreteSimulator(CorrectedSimulator):
             self._excess = EntrySampler(model.cells, model.keys, np.maximum(model.real - model.simulated, 0))
             self._afresh = EntrySampler(model.cells, model.keys, model.real)
 
-    def reset(self, n: int, rng: np.random.Generator) -> tuple[_State, Array]:
+    def reset(self, n: int, rng: np.random.Generator, parameters: Parameters = None) -> tuple[_State, Array]:
         base, observation = self.base.reset(n, rng)
         return _State(base, deal_members(n, rng), observation, np.zeros(n, bool)), observation.copy()
 
