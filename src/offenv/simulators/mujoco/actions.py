@@ -40,7 +40,6 @@ class Actions:
         self.space = space
 
     def command(self, action: Array) -> Array:
-        action = action.reshape(len(action), -1)
         return self._offset + self._scale * action if self._scaled else action
 
 

@@ -37,7 +37,8 @@ def holding(actuators: list[Actuator], model: Model, qpos: Array, ctrl: Array) -
     """`ctrl`, but with each position servo's target at its joint's position. Both are batches."""
     ctrl = ctrl.copy()
     for each in actuators:
-        if each.is_servo and each.stiffness and each.joint is not None:
+        takes_speed = model.actuator_dyntype[each.index] == int(mujoco.mjtDyn.mjDYN_INTEGRATOR)
+        if each.is_servo and each.stiffness and each.joint is not None and not takes_speed:
             length = each.gear * qpos[:, model.jnt_qposadr[each.joint]]
             ctrl[:, each.control] = length * (each.stiffness / each.gain if each.gain else 1.0)
     return ctrl
@@ -70,7 +71,7 @@ def _actuator(model: Model, index: int) -> Actuator:
         stiffness=stiffness,
         damping=damping,
         is_motor=is_motor,
-        is_servo=has_gains and (gain > 0 or gain_type == int(_GAIN.mjGAIN_PID)),
+        is_servo=has_gains and (gain != 0 or gain_type == int(_GAIN.mjGAIN_PID)),
         force_limit=float(np.abs(model.actuator_forcerange[index]).max()) if limited else None,
         full_force=float(np.abs(gain * model.actuator_ctrlrange[control]).max()) if bounded else None,
     )

@@ -16,6 +16,7 @@ from offenv.simulators.mujoco.rotations import cross
 # Feet whose heights differ by less than about this share of the robot's size bear its weight together.
 _LEVEL = 0.01
 _SETTLING_TIME = 0.3  # seconds: enough to land, and too few to topple
+_MOST_STEPS = 3000
 _ANOTHER_POSE = 0.1  # radians at some joint; well above an encoder's noise
 
 
@@ -89,7 +90,7 @@ class Feet:
         batch.qpos, batch.warning[..., 1] = start.qpos, QUIET_COUNT
         batch.ctrl = holding(robot.actuators, model, start.qpos[None], start.ctrl[None])
         contacts = batch.ncon
-        batch.step(nstep=round(_SETTLING_TIME / model.opt.timestep) + 1)
+        batch.step(nstep=min(round(_SETTLING_TIME / model.opt.timestep) + 1, _MOST_STEPS))
         if not contacts[0] or (batch.warning[..., 1] != QUIET_COUNT).any():
             return None
         return float(self.stance(batch, batch.qpos, batch.qvel).height[0])

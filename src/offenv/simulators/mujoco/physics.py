@@ -176,7 +176,7 @@ class Copies:
     def _arriving(self, command: Array, active: Array, *, is_ctrl: bool) -> Array:
         physics = self._physics
         if self._delay is None:
-            return np.broadcast_to(command[:, None], (len(command), physics.substeps, command.shape[1]))
+            return np.broadcast_to(command[:, None], (len(command), physics.substeps, *command.shape[1:]))
         before = command
         if is_ctrl and self.at_start.any():
             hold = holding(physics.actuators, physics.model, self.qpos, self.batch.ctrl)

@@ -83,7 +83,8 @@ class MujocoSimulator:
         _, model = self._file.load()
         drawn = Commands(commands)
         observer = make_observer(model, observe, drawn.width)
-        physics = Physics(model, int(substeps), observer.positions)
+        # A sync of the user's would not take an encoder's offset off again.
+        physics = Physics(model, int(substeps), observer.positions if sync is None else ())
         if differenced_speeds and not len(observer.joint_speeds):
             raise InputError("differenced_speeds is set, but no joint speed is observed. Leave it out.")
         actions = Actions(physics, action_scale, action_offset, action_space, has_control=control is not None)
@@ -100,7 +101,9 @@ class MujocoSimulator:
         self.observation_names = observation_names or (observer.names if distinct else None)
         self.quaternions = _quaternions(observer.names) if distinct else []
         self.exogenous = list(range(observer.width)[observer.commands])
-        self.free_parameters, self.max_batch = physics.fields.free_parameters, physics.max_batch
+        self.free_parameters, self.max_batch = dict(physics.fields.free_parameters), physics.max_batch
+        if not isinstance(self.action_space, Box):
+            del self.free_parameters["latency"]  # it blends actions
 
         # A forward pass takes about this many microseconds, and a substep is one of them, or four with RK4.
         forward = 3.0 + model.nv
@@ -127,7 +130,7 @@ class MujocoSimulator:
         self, state: "Episodes", action: Array, rng: np.random.Generator, active: Array | None = None
     ) -> tuple[Any, ...]:
         """Copies that are not `active` are left as they are."""
-        before, action = state.observation, np.asarray(action, np.float64)
+        before, action = state.observation, np.asarray(action)
         state.step(action, rng, np.ones(len(before), bool) if active is None else active)
         observation = state.observation.copy()
         return state, observation, *self.score(before, action, observation)
