@@ -24,16 +24,21 @@ def describe_inspection(found: Mapping[str, Any]) -> str:
             )
             for each in found["available"][:_MOST_NAMES]
         ]
-        lines += ["", *text.aligned(rows, "<>>>"), *["..."] * (len(found["available"]) > _MOST_NAMES)]
+        lines += ["", *text.aligned(rows, "<>>>")]
+        if len(found["available"]) > _MOST_NAMES:
+            lines.append("...")
+        for each in found["available"]:
+            if "holds" in each:
+                lines.append(_printable(f"{each['name']} holds {', '.join(each['holds'][:_MOST_NAMES])}"))
     if suggested := found["suggested"]:
-        used = ", and used above" * bool(found["episodes"])
+        used = ", and used above" if found["episodes"] else ""
         lines += [
             "",
             f"A mapping, guessed from the names{used}. Check it, and put the columns in the simulator's "
             "order:",
         ]
         flags = [
-            f"--{'policy-column' if key == 'policy' else key} "
+            f"--{'policy-column' if key == 'policy' else key.replace('_', '-')} "
             + shlex.quote(
                 _printable(",".join(map(_as_pattern, value)) if isinstance(value, list) else str(value))
             )

@@ -1,7 +1,6 @@
-"""Cells into numbers, flags, times and labels, or a message that names the cell."""
+"""Cells into numbers, flags and labels, or a message that names the cell."""
 
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +14,13 @@ from offenv.logs.names import composed, quoted
 
 pc: Any = pyarrow.compute  # its functions are made at import, where a type checker cannot see them
 
-_MISSING = ("", "nan", "na", "n/a", "#n/a", "null", "none")
+MISSING = ("", "nan", "-nan", "na", "n/a", "<na>", "nat", "null", "none")
+MISSING += ("#n/a", "#div/0!", "#value!", "#num!", "#ref!")  # as spreadsheets leave them
 _NUMBER = r"^[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|inf|infinity|nan)$"
 _GROUPED = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
-_NANOSECONDS = ("%time", "field.header.stamp")  # as rostopic prints them
+# As Python, NumPy and Torch print them. With no comma, (1.5) may be an accountant's negative number.
+_LIST = r"^(\[.*\]|\(.*,.*\)|(array|tensor)\(.*\))$"
+_WRAPPERS = r"(np\.\w+|array|tensor)\(|, *(dtype|device|grad_fn|requires_grad)=[^)]*|[()]"
 _TRUE = ("true", "t", "yes", "y")
 _FALSE = ("false", "f", "no", "n")
 
@@ -48,12 +50,12 @@ class NumberReader:
 
     def numbers(self, cells: Cells) -> Array:
         """`(n,)`, or `(n, k)` for a column of lists."""
-        values = _decoded(cells.values)
-        if _is_text(values.type):
+        values = decoded(cells.values)
+        if is_text(values.type):
             return self._parse(cells, trimmed(values))
         if _is_numeric(values.type):
-            return _floats(values)
-        if _is_list(values.type) and _is_numeric(values.type.value_type):
+            return floats(values)
+        if is_list(values.type) and (_is_numeric(values.type.value_type) or is_text(values.type.value_type)):
             return _unpack(cells)
         raise InputError(
             f"{cells.path}: column {quoted(cells.name)} holds {values.type}, not numbers or lists of them. "
@@ -61,12 +63,12 @@ class NumberReader:
         )
 
     def flags(self, cells: Cells) -> Array:
-        values = _decoded(cells.values)
-        if _is_text(values.type):
+        values = decoded(cells.values)
+        if is_text(values.type):
             text = pc.utf8_lower(trimmed(values))
-            true = _among(text, _TRUE) | _mask(pc.match_substring_regex(text, r"^1([.,]0*)?(e\+?0+)?$"))
-            false = _among(text, _FALSE + _MISSING) | _mask(pc.is_null(text))
-            false |= _mask(pc.match_substring_regex(text, r"^0([.,]0*)?(e\+?0+)?$"))
+            true = _among(text, _TRUE) | mask(pc.match_substring_regex(text, r"^1([.,]0*)?(e\+?0+)?$"))
+            false = _among(text, _FALSE + MISSING) | mask(pc.is_null(text))
+            false |= mask(pc.match_substring_regex(text, r"^0([.,]0*)?(e\+?0+)?$"))
         else:
             numbers = self.scalars(cells)
             true, false = numbers == 1, (numbers == 0) | np.isnan(numbers)
@@ -80,19 +82,6 @@ class NumberReader:
             raise InputError(f"{cells.path}: column {quoted(cells.name)} should hold one value a row.")
         return numbers.reshape(-1) if numbers.size else np.full(len(numbers), np.nan)
 
-    def seconds(self, cells: Cells) -> Array:
-        values = _decoded(cells.values)
-        if _is_text(values.type) and _mask(pc.match_substring(values, ":")).any():
-            text = trimmed(values)
-            text = pc.if_else(pc.equal(text, ""), None, text)
-            for zone in (None, "UTC"):
-                with suppress(pa.ArrowInvalid):
-                    values = pc.cast(text, pa.timestamp("ns", zone))
-        if pa.types.is_timestamp(values.type) or pa.types.is_duration(values.type):
-            ticks = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[values.type.unit]
-            return _floats(pc.cast(values, pa.int64())) / ticks
-        return self.scalars(cells) / (1e9 if cells.name.endswith(_NANOSECONDS) else 1)
-
     def finish(self) -> None:
         for mark, cell in self._first.items():
             if mark not in self._proven:
@@ -103,10 +92,11 @@ class NumberReader:
 
     def _parse(self, cells: Cells, text: Any) -> Array:
         try:
-            numbers = _floats(pc.if_else(pc.equal(text, ""), None, text))
+            numbers = floats(pc.if_else(pc.equal(text, ""), None, text))
         except pa.ArrowInvalid:
-            text = pc.replace_substring(pc.utf8_lower(text), "\N{MINUS SIGN}", "-")
-            text = pc.if_else(pc.is_in(text, pa.array(_MISSING)), None, text)
+            text = pc.replace_substring(pc.utf8_lower(without_missing(text)), "\N{MINUS SIGN}", "-")
+            if (lists := mask(pc.match_substring_regex(text, "(?s)" + _LIST))).any():
+                return _unpack(_split_lists(cells, text, lists))
             text = pc.if_else(pc.equal(text, "true"), "1", pc.if_else(pc.equal(text, "false"), "0", text))
             bad = pc.index(pc.match_substring_regex(text, _NUMBER), False).as_py()
             if bad >= 0:
@@ -114,14 +104,14 @@ class NumberReader:
                     f"{cells.cite(bad)} is not a number. Write plain numbers, with no units or separators."
                 ) from None
             self._note_mark(",", cells, text)
-            numbers = _floats(pc.replace_substring(text, ",", "."))
+            numbers = floats(pc.replace_substring(text, ",", "."))
         self._note_mark(".", cells, text)
         return numbers
 
     def _note_mark(self, mark: str, cells: Cells, text: Any) -> None:
         if mark in self._first and mark in self._proven:
             return
-        marked = _mask(pc.match_substring(text, mark))
+        marked = mask(pc.match_substring(text, mark))
         if not marked.any():
             return
         self._first.setdefault(mark, cells.cite(int(np.argmax(marked))))
@@ -130,13 +120,13 @@ class NumberReader:
                 f"{self._first[',']} has a comma, but {self._first['.']} has a point. "
                 "Use one decimal mark, and no thousands separators."
             )
-        if (marked & ~_mask(pc.match_substring_regex(text, _GROUPED))).any():
+        if (marked & ~mask(pc.match_substring_regex(text, _GROUPED))).any():
             self._proven.add(mark)
 
 
 def label_codes(cells: Cells, known: dict[str, int]) -> Array:
     """Each cell's number in `known`, which grows as labels appear. An empty cell is -1."""
-    values = _decoded(cells.values)
+    values = decoded(cells.values)
     if pa.types.is_nested(values.type):
         raise InputError(f"{cells.path}: column {quoted(cells.name)} should hold one name or number a row.")
     encoded = pc.dictionary_encode(pc.fill_null(trimmed(pc.cast(values, pa.string())), ""))
@@ -157,6 +147,29 @@ def trimmed(text: Any) -> Any:
     return pc.utf8_trim_whitespace(pc.cast(text, pa.string()))
 
 
+def without_missing(text: Any) -> Any:
+    """The trimmed text, with a null for each word that stands for a missing value."""
+    text = trimmed(text)
+    return pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(MISSING)), None, text)
+
+
+def _split_lists(cells: Cells, text: Any, lists: Array) -> Cells:
+    if (others := ~lists & mask(pc.is_valid(text))).any():
+        raise InputError(
+            f"{cells.cite(int(np.argmax(others)))} is not a list in brackets, as row "
+            f"{cells.rows[np.argmax(lists)]} is. Write a whole list on every row."
+        )
+    if (shortened := mask(pc.match_substring(text, "..."))).any():
+        raise InputError(
+            f"{cells.place(int(np.argmax(shortened)))}: the list was printed with '...' in place of some "
+            "values. Write it in full, with tolist()."
+        )
+    if mask(pc.match_substring(text, "(")).any():
+        text = pc.replace_substring_regex(text, _WRAPPERS, "")
+    items = pc.utf8_trim(pc.replace_substring(text, ",", " "), "[] \r\n")
+    return replace(cells, values=pc.ascii_split_whitespace(pc.if_else(pc.equal(items, ""), None, items)))
+
+
 def _unpack(cells: Cells) -> Array:
     lengths = pc.fill_null(pc.list_value_length(cells.values), 0).to_numpy()
     filled = lengths > 0
@@ -165,31 +178,32 @@ def _unpack(cells: Cells) -> Array:
         index = int(np.argmax(odd))
         raise InputError(f"{cells.place(index)}: {lengths[index]} values, where earlier rows have {width}.")
     numbers = np.full((len(lengths), width), np.nan)
-    numbers[filled] = _floats(cells.values.flatten()).reshape(int(filled.sum()), width)
+    items = replace(cells, values=cells.values.flatten(), rows=np.repeat(cells.rows, lengths))
+    numbers[filled] = NumberReader(point_may_group=False).scalars(items).reshape(int(filled.sum()), width)
     return numbers
 
 
-def _floats(values: Any) -> Array:
+def floats(values: Any) -> Array:
     return pc.cast(values, pa.float64(), safe=False).to_numpy(zero_copy_only=False)
 
 
-def _mask(values: Any) -> Array:
+def mask(values: Any) -> Array:
     return pc.fill_null(values, False).to_numpy(zero_copy_only=False)
 
 
 def _among(text: Any, words: tuple[str, ...]) -> Array:
-    return _mask(pc.is_in(text, pa.array(words)))
+    return mask(pc.is_in(text, pa.array(words)))
 
 
-def _decoded(values: Any) -> Any:
+def decoded(values: Any) -> Any:
     return values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
 
 
-def _is_text(kind: Any) -> bool:
+def is_text(kind: Any) -> bool:
     return kind in (pa.string(), pa.large_string(), pa.string_view())
 
 
-def _is_list(kind: Any) -> bool:
+def is_list(kind: Any) -> bool:
     return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
 
 

@@ -12,6 +12,7 @@ from offenv.core.errors import InputError
 from offenv.core.spec import EnvSpec, Space
 from offenv.logs.memory import describe
 from offenv.logs.names import listed, plain
+from offenv.logs.time_units import unit_advice
 
 _RATE_TOLERANCE = 0.1
 
@@ -96,6 +97,5 @@ def check_clock(logs: Logs, dt: float | None) -> None:
             if abs(seconds - count * dt) > _RATE_TOLERANCE * count * dt + slack:
                 raise InputError(
                     f"{where}: a step takes {seconds / count:.4g} s, but the simulator's dt is {dt:.4g} s. "
-                    f"Read them with period={dt:.4g} if they are faster, and check that the times are in "
-                    "seconds."
+                    f"Read them with period={dt:.4g} if they are faster. {unit_advice(seconds / count, dt)}"
                 )

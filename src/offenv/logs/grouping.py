@@ -7,13 +7,40 @@ import numpy as np
 from offenv.core.arrays import Array
 from offenv.core.errors import InputError
 from offenv.logs.clock import time_order
+from offenv.logs.columns import LIKE_ENVIRONMENT, like
 from offenv.logs.names import natural, quoted
 from offenv.logs.rows import Rows
 
 
 def group_rows(rows: Rows, closing: Array) -> list[Array]:
     """The indices of each episode's rows. `closing` marks the rows with no action."""
-    return _by_name(rows, closing) if "episode" in rows.values else _by_end_marks(rows, closing)
+    if "episode" in rows.values:
+        return _by_name(rows, closing)
+    return _by_end_marks(rows, closing)
+
+
+def by_environment(rows: Rows) -> Rows:
+    """Keeps apart the copies of a vector environment, whose rows take turns."""
+    if "episode" in rows.values and like(LIKE_ENVIRONMENT, rows.names["episode"]):
+        values = dict(rows.values)
+        values["environment"] = values.pop("episode")  # it names a copy, which runs many episodes
+        rows = replace(rows, values=values, labels=rows.labels | {"environment": rows.labels["episode"]})
+    copies = rows.values.get("environment")
+    if copies is None or copies.min() == copies.max() or copies.min() < 0:
+        return rows
+    if "episode" not in rows.values:
+        rows = rows.take(np.argsort(copies, kind="stable"))
+        starts = np.diff(rows.values["environment"], prepend=-1) != 0
+        return replace(rows, values=rows.values | {"started": rows.values.get("started", False) | starts})
+    codes, count = rows.values["episode"].astype(np.int64), int(copies.max()) + 1
+    pairs, combined = np.unique(codes * count + copies, return_inverse=True)
+    if codes.min() < 0 or len(pairs) == len(rows.labels["episode"]):
+        return rows
+    names = [
+        f"{rows.labels['episode'][pair // count]} of environment {rows.labels['environment'][pair % count]}"
+        for pair in pairs
+    ]
+    return rows.with_labels("episode", combined, names)
 
 
 def with_length(rows: Rows, closing: Array, length: int) -> Rows:
@@ -47,7 +74,7 @@ def _by_name(rows: Rows, closing: Array) -> list[Array]:
             if "next_observation" not in rows.values and not closing[group].any():
                 _refuse_reused_name(rows, group)
         return groups
-    ordered = [_in_time_order(rows, group, closing) for group in groups]
+    ordered = [_in_time_order(rows, group) for group in groups]
     if all(map(np.array_equal, groups, ordered)):
         return ordered
     # The order in which shuffled episodes first appear means nothing.
@@ -76,28 +103,25 @@ def _by_end_marks(rows: Rows, closing: Array) -> list[Array]:
     groups = split(everything)
     if "time" not in rows.values:
         return groups
-    if all((np.diff(_stamps(rows, group, closing)) >= 0).all() for group in groups):
+    if all((np.diff(_stamps(rows, group)) >= 0).all() for group in groups):
         return groups
-    order = time_order(_stamps(rows, everything, closing))
+    order = time_order(_stamps(rows, everything))
     if order is not None:
         return split(order)
-    return [_in_time_order(rows, group, closing) for group in groups]
+    return [_in_time_order(rows, group) for group in groups]
 
 
-def _stamps(rows: Rows, group: Array, closing: Array) -> Array:
-    """A closing row needs no time: it stays behind the row above it."""
+def _stamps(rows: Rows, group: Array) -> Array:
+    """A row with no time, such as a closing row, stays behind the row above it."""
     times = rows.values["time"][group]
     known = np.isfinite(times)
-    if not (fine := known | (closing[group] & np.isnan(times))).all():
-        raise InputError(
-            f"{rows.place(group[np.argmin(fine)], 'time')} is empty or not finite. "
-            "Fill it in, or pass time=[] to read the rows in the file's order."
-        )
-    return np.nan_to_num(times[np.maximum.accumulate(np.where(known, np.arange(len(times)), 0))])
+    return np.nan_to_num(
+        times[np.maximum.accumulate(np.where(known, np.arange(len(times)), np.argmax(known)))]
+    )
 
 
-def _in_time_order(rows: Rows, group: Array, closing: Array) -> Array:
-    times = _stamps(rows, group, closing)
+def _in_time_order(rows: Rows, group: Array) -> Array:
+    times = _stamps(rows, group)
     order = time_order(times)
     if order is None:
         back = int(np.argmax(np.diff(times) < 0)) + 1

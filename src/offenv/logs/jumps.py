@@ -32,7 +32,7 @@ def refuse_unmarked_resets(rows: Rows, groups: list[Array], certain: bool) -> No
     even = len(lengths) > 1 and length > 5 and np.mean(np.mod(lengths, length) == 0) >= 0.75
     said = (
         f"{rows.path}: the observation jumps {counted(len(jumps), 'time')} where nothing marks the end of an "
-        f"episode, at rows {', '.join(map(str, jumps[:5]))}{', ...' * (len(jumps) > 5)}. "
+        f"episode, at rows {', '.join(map(str, jumps[:5]))}{', ...' if len(jumps) > 5 else ''}. "
     )
     if even:
         said += f"If episodes are {length} steps long, pass episode_length={length}."

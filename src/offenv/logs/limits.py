@@ -6,6 +6,7 @@ LIMITS = {
     "files": 100_000,
     "bytes": 8_000_000_000,  # of one file
     "columns": 10_000,
+    "lines": 50_000_000,  # of one text file, the empty ones too
     "rows": 20_000_000,
     "numbers": 250_000_000,  # in the columns that are read
 }

@@ -1,6 +1,7 @@
 """Episodes that are already in memory: dicts, or objects with Minari's names."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Sized
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,10 @@ from offenv.core.episodes import Episode, Logs
 from offenv.core.errors import InputError
 from offenv.core.parts import leaves, part_names
 from offenv.logs.clock import with_final_time
+from offenv.logs.images import is_image
 from offenv.logs.limits import check_size
+from offenv.logs.names import listed
+from offenv.logs.notes import Notes
 
 # Ignoring one of these, when the proper name is absent, would lose what its author meant to say.
 _NEAR_MISSES = {
@@ -31,12 +35,14 @@ def read_episodes(
     """Checked copies of the episodes."""
     episodes: list[Episode] = []
     count = size = 0
+    notes = Notes()
     for index, item in enumerate(items):
-        item, names = _with_flat_observations(item, index, observation_names)
+        item, names = _with_flat_observations(item, index, observation_names, notes)
         episode, observation_names = _episode(item, index, names), names
         episodes.append(episode)
         count, size = count + len(episode), size + episode.observations.size + episode.actions.size
         check_size("The logs", rows=count, numbers=size)
+    notes.warn()
     return Logs(episodes, observation_names, action_names)
 
 
@@ -45,18 +51,25 @@ def describe(index: int, source: str) -> str:
 
 
 def _with_flat_observations(
-    item: Any, index: int, names: Sequence[str] | None
+    item: Any, index: int, names: Sequence[str] | None, notes: Notes
 ) -> tuple[Any, Sequence[str] | None]:
     """A Dict's parts side by side, in the order of `names` if an earlier episode has set them."""
     parts, where = _get(item, "observations"), f"Logs, episode {index}"
     if isinstance(parts, list | tuple) and parts and all(isinstance(each, Mapping) for each in parts):
         steps = [leaves(each) for each in parts]
         parts = {key: [step.get(key) for step in steps] for key in steps[0]}
+    elif isinstance(parts, tuple) and _is_tuple_of_parts(parts, item):
+        parts = with_tuples_as_dicts(parts)
     if not isinstance(parts, Mapping):
         return item, names
     columns = {}
-    for key, values in leaves(parts).items():
-        part = _vectors({"observations": values}, "observations", f"{where}, {key!r}")
+    parts = {key: _flat_or_none(values) for key, values in leaves(parts).items()}
+    if images := [key for key, values in parts.items() if values is None]:
+        if len(images) == len(parts):
+            raise InputError(f"{where}: `observations` holds only images. Log a state estimate beside them.")
+        notes.add(where, f"holds images, in {listed(images)}, and is read without them.")
+    for key in (key for key in parts if key not in images):
+        part = _vectors({"observations": parts[key]}, "observations", f"{where}, {key!r}")
         part = part.reshape(len(part), -1)
         columns |= dict(zip(part_names(key, part.shape[1]), part.T, strict=True))
     names = names or list(columns)
@@ -68,6 +81,39 @@ def _with_flat_observations(
         name: _get(item, name) for key, misses in _NEAR_MISSES.items() for name in (key, *misses, "policy")
     }
     return others | {"observations": np.column_stack([columns[name] for name in names])}, names
+
+
+def with_tuples_as_dicts(tree: Any) -> Any:
+    """Names the parts of a Tuple space by their positions."""
+    if isinstance(tree, tuple):
+        tree = dict(enumerate(tree))
+    return (
+        {key: with_tuples_as_dicts(each) for key, each in tree.items()} if isinstance(tree, Mapping) else tree
+    )
+
+
+def _is_tuple_of_parts(parts: tuple[Any, ...], item: Any) -> bool:
+    """Whether it has an array for each part, as Minari gives a Tuple space, and not an item for each step."""
+    actions, arrays = _get(item, "actions"), leaves(with_tuples_as_dicts(parts)).values()
+    if not isinstance(actions, Sized) or not all(
+        isinstance(each, np.ndarray) and each.ndim for each in arrays
+    ):
+        return False
+    by_step = len(parts) - len(actions) in (0, 1) and isinstance(item, Mapping)
+    return not by_step and all(len(each) == len(actions) + 1 for each in arrays)
+
+
+def _flat_or_none(values: Any) -> Any:
+    """A part of the observation with a flat row for each step, or None for an image."""
+    with suppress(
+        TypeError, ValueError, IndexError, KeyError, RuntimeError
+    ):  # reading it will say what is wrong
+        first = np.asarray(values[0])
+        if is_image(first.shape, first.dtype):
+            return None
+        if first.ndim == 2:
+            return np.reshape(values, (len(values), -1))
+    return [] if values is None else values
 
 
 def _episode(item: Any, index: int, names: Sequence[str] | None) -> Episode:

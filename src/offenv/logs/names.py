@@ -3,8 +3,10 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from functools import lru_cache
 
 
+@lru_cache(maxsize=1 << 15)
 def plain(name: str) -> str:
     """A name without regard to letter case, spacing, or the `#` that `numpy.savetxt` puts before a header."""
     return re.sub(r"[\s_]+", "_", composed(name).strip().lstrip("#").strip().casefold())

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from contextlib import nullcontext
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
@@ -14,8 +13,9 @@ from offenv.core.episodes import Logs
 from offenv.core.errors import InputError, warn
 from offenv.core.words import counted
 from offenv.logs.clock import split_at_pauses
-from offenv.logs.columns import ColumnMap, Patterns
+from offenv.logs.columns import ColumnMap, Patterns, as_patterns
 from offenv.logs.memory import describe, read_episodes
+from offenv.logs.missing import split_at_missing
 from offenv.logs.options import Reading
 from offenv.logs.rewards import RewardFunction, with_rewards
 
@@ -38,6 +38,10 @@ def read_logs(
     ended_early: Literal["truncated", "terminated"] = "truncated",
     episode_length: int | None = None,
     period: float | None = None,
+    time_unit: Literal["s", "ms", "us", "ns"] | None = None,
+    policy_from: Literal["file", "folder", "parent"] | None = None,
+    include: Patterns | None = None,
+    exclude: Patterns | None = None,
 ) -> Logs:
     """Read logs of the real system: a file, a folder or list of files, a data frame, or a list of episodes.
 
@@ -53,6 +57,11 @@ def read_logs(
             the longest counts as terminated instead, which is right when a safety stop ends the log.
         episode_length: The steps after which an episode is cut off, where nothing marks that.
         period: The seconds of a control step. Streams at other rates are aligned to it.
+        time_unit: That of a time column of plain numbers, where its name does not say.
+        policy_from: Names each episode's controller after its file, the folder that holds its files, or that
+            folder's parent.
+        include: Names or globs of the files and subfolders to read. By default, all are.
+        exclude: Names or globs of those to leave out.
     """
     if ended_early not in ("truncated", "terminated"):
         raise InputError(f"ended_early should be 'truncated' or 'terminated', not {ended_early!r}.")
@@ -68,13 +77,17 @@ def read_logs(
             "truncated": truncated,
             "success": success,
             "time": time,
-            "policy": policy,
+            "policy": [] if policy_from and policy is None else policy,
             "next_observation": next_observation,
         }
     )
-    logs = _split_at_pauses(_read(source, Reading(columns, period, episode_length)))
+    chosen = as_patterns("include", include or []), as_patterns("exclude", exclude or [])
+    reading = Reading(columns, period, episode_length, time_unit, policy_from, *chosen)
+    logs = _split_at_pauses(_read(source, reading))
     if ended_early == "terminated" and logs:
         logs = _terminate_short_episodes(logs)
+    # Only now, or the piece before a missing value would be taken for an episode that ended early.
+    logs = Logs(chain.from_iterable(map(split_at_missing, logs)), logs.observation_names, logs.action_names)
     if callable(reward):
         logs = with_rewards(logs, reward)
     if not logs:
@@ -86,11 +99,13 @@ def _read(source: Source, reading: Reading) -> Logs:
     if isinstance(source, str | os.PathLike):
         source = [source]
     if hasattr(source, "columns") or isinstance(source, Mapping):
-        from offenv.logs.formats.frames import open_arrays, open_frame  # PyArrow is slow to import
+        from offenv.logs.files import Log  # PyArrow is slow to import
+        from offenv.logs.formats.frames import open_arrays, open_frame
         from offenv.logs.tables import read_tables
 
+        _refuse_path_options(reading)
         table = open_arrays(source, reading.columns) if isinstance(source, Mapping) else open_frame(source)
-        return read_tables([nullcontext(table)], reading)
+        return read_tables([Log(table)], reading)
     if hasattr(source, "observations"):
         raise InputError("The logs should be a list of episodes. Put a single episode in a list: [episode].")
     try:
@@ -101,15 +116,24 @@ def _read(source: Source, reading: Reading) -> Logs:
         ) from None
     head = list(islice(items, 1))
     if head and isinstance(head[0], str | os.PathLike):
-        from offenv.logs.files import find_logs, opened
+        from offenv.logs.files import open_logs
+        from offenv.logs.folders import LeftOut
         from offenv.logs.tables import read_tables
 
-        paths = find_logs([_path(item) for item in chain(head, items)], reading.columns)
-        return read_tables((opened(path, reading.columns) for path in paths), reading)
+        paths, left_out = [_path(item) for item in chain(head, items)], LeftOut()
+        logs = read_tables(open_logs(paths, reading, left_out), reading)
+        left_out.warn()
+        return logs
+    _refuse_path_options(reading)
     if head and reading.given:
         raise InputError(f"{reading.given[0]}= maps the columns of a file. Leave it out for episodes.")
     names = (source.observation_names, source.action_names) if isinstance(source, Logs) else ()
     return read_episodes(chain(head, items), *names)
+
+
+def _refuse_path_options(reading: Reading) -> None:
+    if given := reading.given_for_paths:
+        raise InputError(f"{given[0]}= goes by the names of files. Leave it out for logs in memory.")
 
 
 def _split_at_pauses(logs: Logs) -> Logs:

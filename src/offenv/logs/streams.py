@@ -12,9 +12,12 @@ from offenv.logs.clock import UNEVEN
 from offenv.logs.grouping import end_marks
 from offenv.logs.limits import check_size
 from offenv.logs.names import quoted
+from offenv.logs.notes import Notes, is_few
 from offenv.logs.rows import Rows
+from offenv.logs.time_units import unit_advice
 
 _SAME_RATE = 0.1
+_SLOWEST = 30  # periods between the samples of the fastest column
 _FLAGS = ("terminated", "success")
 
 
@@ -37,22 +40,81 @@ class _Stream(NamedTuple):
         return np.column_stack([self.times[np.append(0, gaps + 1)], ends])
 
 
-def align(rows: Rows, period: float) -> Rows:
+def align(rows: Rows, period: float, notes: Notes) -> Rows:
     """Each column holds its latest value. A gap in any of them ends the episode."""
-    if "time" not in rows.values or not np.isfinite(rows.values["time"]).all():
-        raise InputError(f"{rows.path}: period= needs a time on every row. Name that column with time=.")
+    untimed = ~np.isfinite(rows.values["time"]) if "time" in rows.values else np.ones(len(rows), bool)
+    if untimed.any():
+        if not is_few(int(untimed.sum()), len(rows)):
+            raise InputError(f"{rows.path}: period= needs a time on every row. Name that column with time=.")
+        notes.add(
+            rows.place(np.argmax(untimed), "time"), "is empty, so the row is left out.", int(untimed.sum())
+        )
+        rows = rows.take(np.flatnonzero(~untimed))
+    for role in ("observation", "action"):
+        _refuse_standing_clocks(rows, role)
     pieces = [piece for run in _runs(rows) for piece in _pieces(rows, run, period)]
     if not pieces:
         raise InputError(
             f"{rows.path}: the observation and the action are never all logged together for two steps of "
-            f"{period:g} s. Check the columns, and that the period and the times are in seconds."
+            f"{period:g} s. {_when_logged(rows)} Check the columns, that they share a clock, and that the "
+            "period and the times are in seconds."
         )
     values = {role: np.concatenate([piece[role] for piece in pieces]) for role in pieces[0]}
     values["episode"] = np.repeat(np.arange(len(pieces)), [len(piece["time"]) for piece in pieces])
     labels = rows.labels | {
         "episode": [f"from {piece['time'][0]:.3f} s, part {n}" for n, piece in enumerate(pieces)]
     }
-    return replace(rows, numbers=values.pop("numbers"), values=values, labels=labels)
+    names = rows.names | {"episode": ["time"]}
+    return replace(rows, numbers=values.pop("numbers"), values=values, labels=labels, names=names)
+
+
+def join_by_stamp(rows: Rows) -> Rows:
+    """One row for each stamp, for topics that were written in step with each other and so need no period."""
+    times = rows.values["time"]
+    keys = np.column_stack([rows.values.get("episode", np.zeros(len(rows))), times])
+    _, first, step = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+    values = {}
+    for role, stored in rows.values.items():
+        if stored.dtype.kind != "f":  # a flag or a label, which the other topics leave false or empty
+            values[role] = np.full(len(first), stored.min())
+            np.maximum.at(values[role], step, stored)
+            continue
+        merged = np.full((len(first), *stored.shape[1:]), np.nan)
+        given = np.nonzero(~np.isnan(stored))
+        merged[(step[given[0]], *given[1:])] = stored[given]
+        if role in ("observation", "action"):
+            _refuse_standing_clocks(rows, role)
+            gaps = int(np.isnan(merged).any(axis=1).sum())
+            overwritten = (merged[(step[given[0]], *given[1:])] != stored[given]).any()
+            if overwritten or (gaps and not is_few(gaps, len(merged))):
+                raise InputError(
+                    f"{rows.path} holds streams of messages, each with its own stamps. Give the seconds of one "
+                    "control step, to align them to: period=0.02, say."
+                )
+        values[role] = merged
+    return replace(rows, numbers=rows.numbers[first], values=values)
+
+
+def _refuse_standing_clocks(rows: Rows, role: str) -> None:
+    """Of many samples at one instant only the last would be used, and it would hold for ever."""
+    for column, values in enumerate(rows.values[role].T):
+        own = np.flatnonzero(~np.isnan(values))
+        times = rows.values["time"][own]
+        if len(own) > 1 and (times == times[0]).all() and (times[0] == 0 or np.ptp(values[own]) > 0):
+            raise InputError(
+                f"{rows.place(own[0], role, column)}: all its {len(own):,} rows have the time {times[0]:g}, so "
+                "nobody knows when each was sent. A live `rostopic echo -p` prints the header's stamp, even if "
+                "the publisher never set it. Set the stamps, or record a bag."
+            )
+
+
+def _when_logged(rows: Rows) -> str:
+    spans = []
+    for role in ("observation", "action"):
+        times = rows.values["time"][~np.isnan(rows.values[role]).all(axis=1)]
+        if len(times):
+            spans.append(f"The {role} runs from {times.min():.12g} to {times.max():.12g}.")
+    return " ".join(spans)
 
 
 def _runs(rows: Rows) -> Iterator[Array]:
@@ -90,6 +152,11 @@ def _pieces(rows: Rows, run: Array, period: float) -> Iterator[dict[str, Array]]
             name = [*rows.names["observation"], *rows.names["action"]][empty]
             raise InputError(f"{rows.path}: column {quoted(name)} is empty. Leave it out.")
         return
+    if _SLOWEST * period < (fastest := min(stream.usual for stream in every)) < np.inf:
+        raise InputError(
+            f"{rows.path}: no column changes more often than every {fastest:.4g} s, but the period is "
+            f"{period:g} s. {unit_advice(fastest, period)}"
+        )
     commands, slack = streams["action"][0], 1e-3 * period  # for stamps that were rounded
     spans = _common([stream.spans(period) for stream in every], times[-1])
     check_size(

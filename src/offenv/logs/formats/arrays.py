@@ -12,6 +12,7 @@ import pyarrow as pa
 from offenv.core.errors import InputError
 from offenv.logs.cells import pc
 from offenv.logs.columns import ColumnMap
+from offenv.logs.images import is_image
 from offenv.logs.limits import check_size
 from offenv.logs.names import quoted
 from offenv.logs.table import ROWS_AT_ONCE, Batch, Table
@@ -24,7 +25,7 @@ _BY_STEP = ("observation", "action", "next_observation", "reward", "time")
 _NEVER_LOST = ("termina", "reward", "policy")
 _PARTS = {
     "observation": ("observations/", "observation/", "obs/"),
-    "action": ("actions/",),
+    "action": ("actions/", "action/"),
 }
 
 
@@ -39,11 +40,12 @@ def arrays_table(
     label, arrays = first
     check_size(path, columns=len(arrays))
     names = [name for name in arrays if not (label and name == _EPISODE)]
-    images = [name for name in names if len(arrays[name].shape) > 2]
+    images = [name for name in names if is_image(arrays[name].shape[1:], arrays[name].dtype, "/" in name)]
+    longest = max(names, key=lambda name: (name not in images, arrays[name].shape[:1]), default="")
     defaults |= default_parts(names)
     if label is not None or (_ENDS in names and _EPISODE not in names):
         names.append(_EPISODE)
-    batches = partial(_batches, path, names, segments, columns.with_defaults(defaults))
+    batches = partial(_batches, path, names, segments, columns.with_defaults(defaults), longest, images)
     return Table(path, names, batches, defaults=defaults, images=images, flat=label is None)
 
 
@@ -57,18 +59,24 @@ def _batches(
     names: Sequence[str],
     segments: Callable[[], Iterable[Segment]],
     columns: ColumnMap,
+    longest: str,
+    images: Sequence[str],
     wanted: Sequence[int],
 ) -> Iterator[Batch]:
-    roles = {names[at]: role for role, own in columns.select(names).items() for at in own}
+    roles = columns.roles(names)
+    # With no mapping, as when the columns are only surveyed, the longest array sets the number of steps.
     action, observation = (
-        next(name for name in roles if roles[name] == role) for role in ("action", "observation")
+        next((names[at] for at in columns.find(role, names) if names[at] not in images), longest)
+        for role in ("action", "observation")
     )
+    roles = {observation: "observation", action: "action"} | roles
+    needed = list(dict.fromkeys([*(names[at] for at in wanted), action, observation]))
     read = size = 0
     for label, stored in segments():
         where = str(path) if label is None else f"{path}, episode {quoted(label)}"
         if lost := [name for name in stored if name not in names and name.startswith(_NEVER_LOST)]:
             raise InputError(f"{where} has {quoted(lost[0])}, and the first episode has not. Give it to all.")
-        arrays = _by_step(where, label, stored, [names[at] for at in wanted], roles, action)
+        arrays = _by_step(where, label, stored, needed, roles, action)
         lengths = {name: each.shape[0] for name, each in arrays.items() if name in roles}
         _check_lengths(where, lengths, action, {n for n in roles if roles[n] in ("observation", "time")})
         rows, size = lengths[observation], size + sum(math.prod(each.shape) for each in arrays.values())
@@ -124,7 +132,7 @@ def _check_lengths(where: str, lengths: Mapping[str, int], action: str, may_clos
         raise InputError(f"{where} has no steps. Leave it out.")
     for name, length in lengths.items():
         if length != steps and not (name in may_close and length == steps + 1):
-            advice = ", or one more if they hold the last observation" * (name in may_close)
+            advice = ", or one more if they hold the last observation" if name in may_close else ""
             raise InputError(
                 f"{where}: {quoted(name)} has {length} rows, and {quoted(action)} has {steps}. "
                 f"They need as many{advice}."
@@ -134,11 +142,13 @@ def _check_lengths(where: str, lengths: Mapping[str, int], action: str, may_clos
 def _cells(where: str, name: str, values: Any, count: int) -> Any:
     """As PyArrow's, with an empty cell on a closing row."""
     values = np.asarray(values)
+    if values.ndim > 2:  # a small matrix, such as a rotation, by rows as Gymnasium flattens it
+        values = values.reshape(len(values), math.prod(values.shape[1:]))
     if values.shape[1:] == (1,):
         values = values[:, 0]
     if values.dtype.kind in "SUO" and values.ndim == 1:
         cells = pa.array(values.tolist()).cast(pa.string())
-    elif values.dtype.kind not in "biuf" or values.ndim > 2 or 0 in values.shape[1:]:
+    elif values.dtype.kind not in "biuf" or 0 in values.shape[1:]:
         raise InputError(
             f"{where}: {quoted(name)} holds {values.dtype} of shape {values.shape[1:]} for each step. It "
             "should hold a number, or one flat row of them."

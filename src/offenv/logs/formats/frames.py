@@ -11,6 +11,7 @@ from offenv.core.errors import InputError, one_line
 from offenv.core.parts import leaves
 from offenv.logs.columns import ColumnMap
 from offenv.logs.formats.arrays import arrays_table
+from offenv.logs.formats.parquet import images_in
 from offenv.logs.limits import check_size
 from offenv.logs.names import quoted
 from offenv.logs.table import ROWS_AT_ONCE, Batch, Table
@@ -22,7 +23,9 @@ def open_frame(frame: Any) -> Table:
     """Only the columns that are used are converted."""
     check_size(_FRAME, columns=len(frame.columns))
     if isinstance(frame, pa.Table):
-        return Table(_FRAME, frame.column_names, partial(_batches, frame.column))
+        return Table(
+            _FRAME, frame.column_names, partial(_batches, frame.column), images=images_in(frame.schema)
+        )
     if levels := [
         n for n in getattr(getattr(frame, "index", None), "names", ()) if n and n not in frame.columns
     ]:
@@ -38,7 +41,11 @@ def open_frame(frame: Any) -> Table:
                 f"({one_line(error)}). In place of images, log a state estimate."
             ) from None
 
-    return Table(_FRAME, [*map(str, keys)], partial(_batches, column))
+    firsts = {str(key): next(iter(frame[key]), None) for key in keys}
+    images = [
+        name for name, cell in firsts.items() if isinstance(cell, bytes) or getattr(cell, "ndim", 0) > 1
+    ]
+    return Table(_FRAME, [*map(str, keys)], partial(_batches, column), images=images)
 
 
 def open_arrays(source: Mapping[str, Any], columns: ColumnMap) -> Table:

@@ -26,6 +26,7 @@ class _Stored:
     path: Path
     name: str
     shape: tuple[int, ...]
+    dtype: np.dtype
 
     @cached_property
     def _values(self) -> Array:
@@ -46,12 +47,17 @@ class _OneOf:
     def shape(self) -> tuple[int, ...]:
         return self.stacked.shape[1:]
 
+    @property
+    def dtype(self) -> np.dtype:
+        return self.stacked.dtype
+
     def __getitem__(self, rows: Any) -> Array:
         return self.stacked[self.episode, ...][rows]
 
 
 def open_npz(path: Path, columns: ColumnMap) -> Table:
-    shapes, pickled = _headers(path)
+    headers, pickled = _headers(path)
+    shapes = {name: shape for name, (shape, _) in headers.items()}
     if pickled and not columns.roles_named(list(shapes)) == 2:
         raise InputError(
             f"{path}: {quoted(pickled[0])} is pickled, and loading a pickle can run any code, so offenv does "
@@ -62,7 +68,7 @@ def open_npz(path: Path, columns: ColumnMap) -> Table:
     stacked = [shape for shape in actions if len(shape) == 3] or [s for s in lists if len(s) > 1 and s[1] > 1]
 
     def segments() -> Iterator[Segment]:
-        arrays = {name: _Stored(path, name, shape) for name, shape in shapes.items()}
+        arrays = {name: _Stored(path, name, *header) for name, header in headers.items()}
         if not stacked:
             yield None, arrays
             return
@@ -72,7 +78,7 @@ def open_npz(path: Path, columns: ColumnMap) -> Table:
     return arrays_table(path, next(segments(), (None, {})), segments, columns)
 
 
-def _headers(path: Path) -> tuple[dict[str, tuple[int, ...]], list[str]]:
+def _headers(path: Path) -> tuple[dict[str, tuple[tuple[int, ...], np.dtype]], list[str]]:
     shapes, pickled, npy = {}, [], np.lib.format
     with zipfile.ZipFile(path) as archive:
         for member in archive.namelist():
@@ -82,7 +88,7 @@ def _headers(path: Path) -> tuple[dict[str, tuple[int, ...]], list[str]]:
             if dtype.hasobject:
                 pickled.append(member.removesuffix(".npy"))
             else:
-                shapes[member.removesuffix(".npy")] = shape
+                shapes[member.removesuffix(".npy")] = shape, dtype
     # Leaving one of these out would lose episode ends or rewards in silence.
     if needed := [
         n for n in pickled if plain(n).startswith(("reward", "term", "trunc", "time", "episode", "done"))

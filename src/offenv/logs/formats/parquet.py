@@ -5,8 +5,10 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 from pyarrow import parquet
 
+from offenv.logs.cells import is_list
 from offenv.logs.columns import ColumnMap
 from offenv.logs.limits import check_size
 from offenv.logs.table import Batch, Table
@@ -15,9 +17,25 @@ from offenv.logs.table import Batch, Table
 def open_parquet(path: Path, columns: ColumnMap) -> Table:
     with path.open("rb") as file:  # an open file, since PyArrow may take a path for a URL
         reader = parquet.ParquetFile(file)
-        names = reader.schema_arrow.names
+        schema = reader.schema_arrow
+        names = schema.names
         check_size(path, rows=reader.metadata.num_rows, columns=len(names))
-    return Table(path, names, partial(_batches, path, names))
+    return Table(path, names, partial(_batches, path, names), images=images_in(schema))
+
+
+def images_in(schema: pa.Schema) -> list[str]:
+    """The columns of encoded images, as bytes or as Hugging Face keeps them, and of lists of lists of lists."""
+
+    def is_image(kind: pa.DataType, depth: int = 0) -> bool:
+        if isinstance(kind, pa.FixedShapeTensorType):
+            return len(kind.shape) > 1
+        if is_list(kind):
+            return depth == 2 or is_image(kind.value_type, depth + 1)
+        if pa.types.is_struct(kind):
+            return "bytes" in [field.name for field in kind]
+        return kind in (pa.binary(), pa.large_binary())
+
+    return [field.name for field in schema if is_image(field.type)]
 
 
 def _batches(path: Path, names: Sequence[str], wanted: Sequence[int]) -> Iterator[Batch]:

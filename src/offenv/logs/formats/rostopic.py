@@ -1,8 +1,8 @@
-"""What `rostopic echo -p` prints: a CSV file for each topic, whose joints go by position in the message."""
+"""What `rostopic echo -p` prints: a CSV file whose joints and frames go by position in the message."""
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,84 +15,76 @@ from offenv.logs.formats.delimited import open_csv
 from offenv.logs.limits import check_size
 from offenv.logs.table import Batch, Table
 
-_TIME = "%time"
-_OF_A_JOINT = r"field\.(position|velocity|effort)(\d+)"
+
+@dataclass(frozen=True)
+class _Slots:
+    """A list in a message, whose items are known by a name and not by their place."""
+
+    keys: tuple[str, ...]  # the columns that name the item in slot {}
+    value: str  # a regex for the columns of its numbers
+
+
+_JOINTS = _Slots(("field.name{}",), r"field\.(?P<kind>position|velocity|effort)(?P<slot>\d+)")
+_FRAMES = _Slots(
+    ("field.transforms{}.header.frame_id", "field.transforms{}.child_frame_id"),
+    r"field\.transforms(?P<slot>\d+)\.transform\.(?P<kind>.+)",
+)
 
 
 def open_text(path: Path, columns: ColumnMap) -> Table:
     table = open_csv(path, columns)
-    return _by_joint(table, columns) if _TIME in table.names and "field.name0" in table.names else table
+    for slots in (_JOINTS, _FRAMES):
+        if "%time" in table.names and all(key.format(0) in table.names for key in slots.keys):
+            return _by_name(table, slots, columns)
+    return table
 
 
-def is_topics(folder: Path) -> bool:
-    """Whether it holds the different topics of one run, rather than one topic of different runs."""
-    headers = set()
-    for file in _files(folder):
-        with file.open("rb") as opened:
-            headers.add(header := opened.readline(1 << 20))
-        if not header.startswith(_TIME.encode()):
-            return False
-    return len(headers) > 1
+def _by_name(table: Table, slots: _Slots, columns: ColumnMap) -> Table:
+    """Columns become `elbow/position` or `odom/base/translation/x`, wherever a row lists that joint or frame.
 
+    If the mapping says `field.position2`, that is the third joint to appear.
+    """
+    found = [re.fullmatch(slots.value, name) for name in table.names]
+    stored = {(match["kind"], int(match["slot"])): at for at, match in enumerate(found) if match}
+    keys = {
+        slot: [table.names.index(key.format(slot)) for key in slots.keys]
+        for _, slot in stored
+        if all(key.format(slot) in table.names for key in slots.keys)
+    }
 
-def open_topics(folder: Path, columns: ColumnMap) -> Table:
-    """Each column is named after its file, as `joint_states/elbow/position`."""
-    tables = {file.stem: open_text(file, columns) for file in _files(folder)}
-    homes = [(stem, at) for stem, table in tables.items() for at in range(1, len(table.names))]
-    names = [_TIME, *(f"{stem}/{tables[stem].names[at]}" for stem, at in homes)]
+    def items_in(batch: dict[int, Any], slot: int) -> Any:
+        return pc.binary_join_element_wise(*(pc.utf8_trim(batch[at], "/") for at in keys[slot]), "/")
 
-    def batches(wanted: Sequence[int]) -> Iterator[Batch]:
-        for stem, table in tables.items():
-            if own := {
-                column: homes[column - 1][1] for column in wanted if column and homes[column - 1][0] == stem
-            }:
-                for batch, rows in table.batches([0, *own.values()]):
-                    cells = {0: batch[0]} | {column: batch[at] for column, at in own.items()}
-                    yield {column: cells.get(column, pa.nulls(len(rows))) for column in wanted}, rows
-
-    return Table(folder, names, batches, streams=True)
-
-
-def _files(folder: Path) -> list[Path]:
-    return sorted(folder.glob("[!.]*.csv"))
-
-
-def _by_joint(table: Table, columns: ColumnMap) -> Table:
-    """`field.position2` becomes the position of the third joint to appear, wherever a row lists it."""
-    slots = [at for at, name in enumerate(table.names) if re.fullmatch(r"field\.name\d+", name)]
-    joints: dict[str, None] = {}
-    for batch, _ in table.batches(slots):
-        joints |= {batch[at][0].as_py(): None for at in slots if len(batch[at])}
-        joints |= {name: None for at in slots for name in batch[at].unique().to_pylist()}
-        check_size(table.path, columns=len(joints))
-    found = {name: re.fullmatch(_OF_A_JOINT, name) for name in table.names}
-    kinds = dict.fromkeys(match[1] for match in found.values() if match)
-    cells = [(kind, index, joint) for kind in kinds for index, joint in enumerate(filter(None, joints))]
-    numbered = any(
-        re.search(r"field\.[pve]", each.lower()) for role in columns.given.values() for each in role
-    )
-    others = [at for at, name in enumerate(table.names) if not found[name]]
+    items: dict[str, None] = {}
+    for batch, _ in table.batches(sorted(at for own in keys.values() for at in own)):
+        by_slot = [items_in(batch, slot) for slot in keys]
+        items |= {each[0].as_py(): None for each in by_slot}
+        items |= {name: None for each in by_slot for name in each.unique().to_pylist()}
+        check_size(table.path, columns=len(items))
+    kinds = dict.fromkeys(kind for kind, _ in stored)
+    cells = [(kind, index, item) for kind in kinds for index, item in enumerate(filter(None, items))]
+    others = [at for at, match in enumerate(found) if not match]
     names = [table.names[at] for at in others]
-    names += [f"field.{kind}{index}" if numbered else f"{joint}/{kind}" for kind, index, joint in cells]
-    return replace(table, names=names, batches=partial(_sorted_batches, table, slots, others, cells))
+    if slots is _JOINTS and any(re.search(r"field\.[pve]", each.lower()) for each in columns.patterns):
+        names += [f"field.{kind}{index}" for kind, index, _ in cells]
+    else:
+        names += [f"{item}/{kind.replace('.', '/')}" for kind, _, item in cells]
 
-
-def _sorted_batches(
-    table: Table,
-    slots: list[int],
-    others: list[int],
-    cells: list[tuple[str, int, str]],
-    wanted: Sequence[int],
-) -> Iterator[Batch]:
-    def cell(batch: dict[int, Any], column: int) -> Any:
-        if column < len(others):
-            return batch[others[column]]
-        kind, _, joint = cells[column - len(others)]
+    def column(batch: dict[int, Any], at: int) -> Any:
+        if at < len(others):
+            return batch[others[at]]
+        kind, _, item = cells[at - len(others)]
         values = pa.nulls(len(batch[0]), pa.string())
-        for slot, at in enumerate(slots):
-            if (name := f"field.{kind}{slot}") in table.names:
-                values = pc.if_else(pc.equal(batch[at], joint), batch[table.names.index(name)], values)
+        for slot in keys:
+            if (kind, slot) in stored:
+                values = pc.if_else(pc.equal(items_in(batch, slot), item), batch[stored[kind, slot]], values)
         return values
 
+    return replace(table, names=names, batches=partial(_batches, table, column))
+
+
+def _batches(
+    table: Table, column: Callable[[dict[int, Any], int], Any], wanted: Sequence[int]
+) -> Iterator[Batch]:
     for batch, rows in table.batches(range(len(table.names))):
-        yield {column: cell(batch, column) for column in wanted}, rows
+        yield {at: column(batch, at) for at in wanted}, rows
