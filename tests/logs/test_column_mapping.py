@@ -80,8 +80,8 @@ def test_next_columns_follow_the_observations_order(write):
         ("obs,action,r1,r2", {"reward": "r?"}, "reward needs one column"),
         ("obs,action,done", {}, "terminated='done'"),
         ("obs_0,obs_1,action,next_obs_0", {}, "has 2 columns .* next one has 1"),
-        ("obs,action", {"observation": [0]}, "takes a column name"),
-        ("obs,action", {"observation": {"obs"}}, "takes a column name"),
+        ("obs,action", {"observation": [0]}, "takes a name"),
+        ("obs,action", {"observation": {"obs"}}, "takes a name"),
         ("obs,action", {"ended_early": "yes"}, "'truncated' or 'terminated'"),
     ],
 )

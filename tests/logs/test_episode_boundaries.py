@@ -37,18 +37,17 @@ def test_rows_are_grouped_and_ordered(write, table, expected):
     [
         ("episode,obs,action,terminated a,1,0,1 a,2,0,0", "row 2, column 'terminated' is true, but"),
         ("episode,obs,action,truncated a,1,0,1 a,2,0,0", "row 2, column 'truncated' is true, but"),
-        ("episode,obs,action a,1,0 a,2, a,3,0", "row 3, column 'action' is empty, but"),
+        ("episode,obs,action a,1,0 a,2, a,3, a,4,0", "row 3, column 'action' is empty or NaN, as are 2 of 4"),
         ("episode,obs,action a,1,0 ,2,0", "row 3, column 'episode' is empty"),
-        ("episode,obs,action a,1,0 b,2,", "row 3, .* no steps"),
         ("episode,obs,action a,1,0 a,2,0 b,1,0 a,1,0", "row 5: episode 'a' comes back"),
-        ("obs,action_0,action_1 1,0,0 2,0,", "row 3, column 'action_1' is empty"),
+        ("obs,action_0,action_1 1,0,0 2,0, 3,0,", "row 3, column 'action_1' is empty"),
         ("obs,action,next_obs 1,0,2 7,0,8", "row 2, column 'next_obs' is 2, but row 3 observes 7"),
         ("obs,action,reward 1,0,0 2,,5", "row 3, column 'reward' has a reward, but"),
-        ("obs,action,reward 1,0, 2,0,5", "row 2, column 'reward' is empty"),
+        ("obs,action,reward 1,0, 2,0, 3,0,5", "row 2, column 'reward' is empty"),
         ("obs,action,policy 1,0,a 2,0,b", "row 3, column 'policy' changes"),
         ("run,obs,action 1,1,0 2,2,0", "episode='run'"),
         ("step,obs,action 0,1,0 1,2,0 0,3,0", "row 4, column 'step' goes back"),
-        ("time,obs,action 0,1,0 ,2,0", "row 3, column 'time' is empty"),
+        ("time,obs,action 0,1,0 ,2,0 ,3,0", "row 3, column 'time' is empty"),
     ],
 )
 def test_doubtful_boundaries_are_refused(write, table, message):

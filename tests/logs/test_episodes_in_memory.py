@@ -50,7 +50,7 @@ def test_the_users_arrays_are_neither_shared_nor_changed():
         ({"observations": [[0, 0], [0, np.nan], [0, 0]]}, "step 1, column 1: `observations` has NaN"),
         ({"observations": [[0, 0], [0], [0, 0]]}, "same width"),
         ({"actions": {"arm": np.zeros(2)}}, r"Dict with the keys \['arm'\]"),
-        ({"observations": {"arm": np.zeros(3), "eye": np.zeros((3, 8, 8))}}, "'eye'.*Images cannot be used"),
+        ({"observations": {"eye": np.zeros((3, 8, 8), np.uint8)}}, "only images"),
         ({"observations": np.zeros((3, 8, 8, 3), np.uint8)}, "Images cannot be used"),
         ({"observations": None}, "no `observations`"),
         ({"actions": ["left", "right"]}, "array of numbers"),

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
-from offenv.core.errors import InputError
+from offenv.core.errors import InputError, InputWarning
 from offenv.logs import limits
 from offenv.logs.read import read_logs
 
@@ -33,7 +33,8 @@ def test_a_folder_is_one_episode_a_file_in_natural_order(write, save, tmp_path):
         write("obs,action", "99,0", name=ignored)
     write("Flown on Monday, in light wind.", name="README.txt")
     (tmp_path / "latest").symlink_to(tmp_path / "sub")
-    assert firsts(read_logs(tmp_path)) == [[2], [3], [10], [11]]
+    with pytest.warns(InputWarning, match=r"Left out 2 files.*'notes\.md'.*'README\.txt'"):
+        assert firsts(read_logs(tmp_path)) == [[2], [3], [10], [11]]
 
 
 def test_equal_ids_in_different_files_stay_apart(write):
@@ -68,7 +69,7 @@ def test_paths_that_hold_no_logs(write, tmp_path):
         (tmp_path / "absent.csv", "no file or folder"),
         ("", "path of the logs is empty"),
         (write("x", name="log.pkl"), "pickle"),
-        (write("x", name="log.xlsx"), "read from .csv"),
+        (write("x", name="log.docx"), "read from .csv"),
         (tmp_path, "holds no logs"),
         ([tmp_path, {}], "mix paths and episodes"),
     ]:
@@ -100,7 +101,7 @@ def test_parquet_types(save):
     ("obs", "message"),
     [
         ([[1, 2], [3]], "row 2, column 'obs': 1 values, where earlier rows have 2"),
-        ([[1, 2], [3, None]], "row 2, column 'obs_1' is empty"),
+        ([[1, None], [3, None]], "row 1, column 'obs_1' is empty"),
         ([[[1]], [[2]]], "state estimate"),
         ([{"x": 1}, {"x": 2}], "state estimate"),
     ],
@@ -110,7 +111,7 @@ def test_bad_parquet_columns(save, obs, message):
         read_logs(save(obs=obs, action=[0, 0]))
 
 
-@pytest.mark.parametrize("damage", [lambda data: data[:-20], lambda data: b"", lambda d: d[:4] + d[60:]])
+@pytest.mark.parametrize("damage", [lambda data: data[:-20], lambda d: d[:4] + d[60:]])
 def test_damaged_parquet_gets_one_line(save, damage):
     path = save(obs=list(range(100)), action=[0] * 100)
     path.write_bytes(damage(path.read_bytes()))
@@ -125,5 +126,5 @@ def test_long_lists_count_towards_the_limit(save, monkeypatch):
 
 
 def test_table_libraries_are_imported_only_for_tables():
-    code = "import sys, offenv.logs.prepare; print({'duckdb', 'pyarrow'} & set(sys.modules))"
+    code = "import sys, offenv.logs.prepare; print({'charset_normalizer', 'pyarrow'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

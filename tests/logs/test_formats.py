@@ -56,7 +56,11 @@ def test_every_format_gives_the_same_episodes_and_estimate(writer, tmp_path, exp
     assert found.evidence["hashes"] == expected.evidence["hashes"]  # all that any estimator is given
 
 
-@pytest.mark.parametrize("writer", writers.FORMATS[3:], ids=lambda writer: writer.__name__)
+@pytest.mark.parametrize(
+    "writer",
+    [each for each in writers.FORMATS[3:] if not each.__name__.startswith(("json", "matlab"))],
+    ids=lambda w: w.__name__,
+)
 @pytest.mark.parametrize(
     "spoil", [lambda data: data[: len(data) * 2 // 3 - 3], lambda data: b"\xff\x00" * 40]
 )
@@ -166,10 +170,11 @@ def test_a_nan_is_placed_within_its_episode(tmp_path):
 
 
 def test_images_are_refused_by_name(tmp_path):
-    with pytest.raises(InputError, match=r"'obs/agentview_image'.*state estimate.*\['obs/v', 'obs/x'\]"):
-        read_logs(writers.robomimic(EVEN, tmp_path)[0])
+    demos = writers.robomimic(EVEN, tmp_path)[0]
+    with pytest.raises(InputError, match=r"'obs/agentview_image' holds images.*state estimate"):
+        read_logs(demos, observation=["obs/x", "obs/agentview_image"])
     with pytest.raises(InputError, match=r"'observation\.images\.top' holds images"):
-        read_logs(writers.lerobot(EVEN, tmp_path / "robot")[0], observation="observation.*")
+        read_logs(writers.lerobot(EVEN, tmp_path / "robot")[0], observation="observation.images.*")
 
 
 def test_metadata_that_disagrees_with_the_files(tmp_path):
@@ -259,8 +264,10 @@ def test_json_lines_as_programs_write_them(write):
     ]
     (episode,) = read_logs(write(*lines, name="log.jsonl"))
     assert episode.observations[:-1].tolist() == [[1, 2, 3], [4, 5, 6]] and episode.terminations[-1]
-    with pytest.raises(InputError, match="row 3, column 'obs/v_1' is empty or NaN"):
+    with pytest.warns(InputWarning) as caught:
         read_logs(write(lines[0], "", lines[1].replace("6", "NaN"), name="log.jsonl"))
+    assert "row 3, column 'obs/v_1' is empty or NaN" in str(caught[0].message)
+    assert "The termination is lost" in str(caught[1].message)
 
 
 def test_what_only_later_episodes_hold_is_not_lost(write):

@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import tarfile
 from pathlib import Path
 
 import h5py
@@ -60,7 +61,10 @@ def test_joint_states(name):
                 (time, bag.deserialize(raw, each.msgtype).position[0]) for each, time, raw in bag.messages()
             ]
     times, positions = np.array([(time - rows[0][0], position) for time, position in rows]).T
-    (episode,) = read_logs(FOLDER / name, observation="*/position", action="*/effort", period=0.02)
+    clock = "%time" if name.endswith(".csv") else "recorded"
+    (episode,) = read_logs(
+        FOLDER / name, observation="*/position", action="*/effort", period=0.02, time=clock
+    )
     latest = np.searchsorted(times, 2e7 * np.arange(len(episode)), "right") - 1
     assert len(episode) == 137 and episode.observations.shape[1] == 6
     assert np.array_equal(episode.observations[:-1, 0], positions[latest])
@@ -76,6 +80,38 @@ def test_plotjuggler():
     sent = {float(row["__time"]): float(row[follower]) for row in table("turtle.csv") if row[follower]}
     assert sum(map(len, logs)) > 50
     assert all(sent[t] == u for each in logs for t, u in zip(each.times, each.actions[:, 0], strict=False))
+
+
+def test_so101(tmp_path):
+    if not (archive := FOLDER.parent / "so101.tar.xz").exists():
+        pytest.skip("no so101.tar.xz beside the samples")
+    motions, root = [], tmp_path / "output/real/so101/custom"
+    with tarfile.open(archive, "r|xz") as packed:
+        for member in packed:  # the first three, since unpacking is slow
+            if member.isfile() and "custom" in member.name:
+                if (motion := Path(member.name).parent.name) not in motions and len(motions) == 3:
+                    break
+                motions = sorted({*motions, motion})
+                packed.extract(member, tmp_path, filter="data")
+    logs = read_logs(
+        root,
+        observation=["state_motor/positions", "state_motor/velocities"],
+        action="control/positions",
+        time_unit="us",
+        policy_from="folder",
+        include=motions[1:],
+        exclude="joint_list.txt",
+    )
+    assert [episode.policy for episode in logs] == motions[1:]
+    with (
+        (root / motions[1] / "state_motor.csv").open() as state,
+        (root / motions[1] / "control.csv").open() as sent,
+    ):
+        states, commands = list(csv.DictReader(state)), list(csv.DictReader(sent))
+    expected = [json.loads(row["positions"]) + json.loads(row["velocities"]) for row in states]
+    assert logs[0].observations[:-1].tolist() == expected
+    assert logs[0].actions.tolist() == [json.loads(row["positions"]) for row in commands]
+    assert logs[0].times[:-1] == pytest.approx([float(row["timestamp"]) / 1e6 for row in commands])
 
 
 def test_onnx_with_a_batch_of_one():

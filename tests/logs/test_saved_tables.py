@@ -5,7 +5,7 @@ import pytest
 
 from offenv.core.errors import InputError
 from offenv.logs import limits
-from offenv.logs.formats import delimited
+from offenv.logs.formats import records
 from offenv.logs.read import read_logs
 
 HEADER = "episode,obs_0,obs_1,action_0,reward,terminated"
@@ -44,11 +44,24 @@ SAVED = {
     ),
     "spaces after commas": CLEAN.replace(",", ", "),
     "NaN on the closing row": CLEAN.replace(",,,", ",NaN,nan,NA"),
+    "spaces": each_line(lambda _, line: "  ".join(cell or "nan" for cell in line.split(",")) + " "),
+    "savetxt with spaces": "# " + each_line(lambda _, line: " ".join(c or "nan" for c in line.split(","))),
+    "bars": CLEAN.replace(",", "|"),
+    "units row": CLEAN.replace(HEADER, HEADER + "\n,m,m/s^2,[N m],1/s,-"),
+    "row of groups": "run,obs,obs,action,,\n" + CLEAN,
+    "repeated header": CLEAN.replace(BODY[3], f"\ufeff{HEADER}\n{BODY[3]}"),
+    "comments": "# as: episode, obs_0, action_0\n"
+    + CLEAN.replace("\n0,1.5", "\n#gust\n# a,b,c,d,e,f\n0,1.5")
+    + "\n# end",
+    "title that names the columns": "Each obs and action of one run\n" + CLEAN,
+    "trailing delimiter below the header": each_line(lambda number, line: line + "," if number else line),
+    "trailing delimiter in the header": CLEAN.replace(HEADER, HEADER + ","),
     "notes": each_line(lambda number, line: line + (',"so, so\nwindy"' if number else ",notes")),
 }
 
 
 @pytest.mark.parametrize("text", SAVED.values(), ids=SAVED)
+@pytest.mark.filterwarnings("error")
 def test_same_result_as_the_clean_table(write, text):
     first, second = read_logs(write(text))
     assert first.observations.tolist() == [[0.5, 1.25], [1.5, 2.25], [2.5, 3.25]]
@@ -64,24 +77,29 @@ def test_same_result_as_the_clean_table(write, text):
     [
         (["obs,action", "1,2", "3 m,4"], r"log.csv, row 3, column 'obs': '3 m' is not a number"),
         (["Title", "obs,action", "", " ", "1,2", " ", "x,4", " "], r"row 7, column 'obs'"),
-        (["obs,action", "1,2", "obs,action", "1,2"], r"row 3, column 'obs'"),
+        (["obs,action", "1,2", "action,obs", "1,2"], r"row 3, column 'obs'"),
+        (["obs,action", '"[1, 2]",2', "3,4"], r"row 3, column 'obs': '3' is not a list"),
+        (["obs,action", '"[1, 2]",2', '"[1]",4'], r"row 3, column 'obs': 1 values"),
+        (["obs,action", '"[1, x]",2'], r"row 2, column 'obs': 'x' is not a number"),
+        (["obs,action", "[1 2 ... 8 9],2"], r"printed with '...'"),
+        (["obs,action", "(1.5),2"], r"is not a number"),
+        (["version https://git-lfs.github.com/spec/v1", "size 12"], "Git LFS pointer"),
         (["obs,action", '"1,234",2', '"5,678",2'], r"row 2, column 'obs': '1,234' is ambiguous"),
         (["obs;action", "1.234;2", "5;2"], r"'1.234' is ambiguous"),
         (["obs;action", "1.234;2,5"], r"has a comma, but .* has a point"),
         (["obs;action", "1.234,5;2"], r"'1.234,5' is not a number"),
-        (["obs,action", "1,2", ",4"], r"row 3, column 'obs' is empty"),
+        (["obs,action", "1,2", ",4", ",5"], r"row 3, column 'obs' is empty"),
         (["obs,action", "inf,2"], r"row 2, column 'obs' is infinite"),
         (["obs,action,terminated", "1,2,maybe"], r"row 2, column 'terminated': 'maybe' should be true"),
-        (["obs,action,reward", "1,2,3", "4,5"], r"row 3: 2 cells, but the header has 3"),
+        (["obs,action,reward", "1,2,3", "4,5", "6,7,8"], r"row 3: 2 cells, but the header has 3"),
         (["obs,action", "1,5,2,5", "1,5,2,5"], r"row 2: 4 cells, but the header has 2"),
         (["obs,action,note", '1,2,"open', "3,4,b", "5,6,c"], r"row 2, cell 3: a quote opens"),
-        (["obs,action,note", "1,2,", ",,total"], r"row 3, column 'obs' is empty"),
         (["-1,2", "obs,action", "3,4"], "row 1 looks like data, but is above the header"),
         (["obs,action"], "a header but no rows"),
         ([""], "empty or has no header"),
         (["1e-3,2", "3,4"], "empty or has no header"),
-        (["obs action", "1 2"], "separated by commas"),
-        (["obs,action", "1,2", "\0\0\0"], "corrupt"),
+        (["obs:action", "1:2"], "separated by commas"),
+        (["obs,action", "1,2", "\0\0\0", "3,4"], "row 3: 1 cells"),
     ],
 )
 def test_message_names_the_cause(write, lines, message):
@@ -100,14 +118,42 @@ def test_both_spellings_of_an_accent_are_one_name(write):
     assert len(episode) == 2
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "cp1252"])
-def test_other_encodings_are_refused(write, encoding):
-    with pytest.raises(InputError, match="not UTF-8"):
-        read_logs(write("obs,action,note", "1,2,café", encoding=encoding))
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+@pytest.mark.parametrize("name", ["café", "Größe 5 µm, 20°", "€"])
+@pytest.mark.parametrize("rows", [1, 6000])
+def test_encodings(write, encoding, name, rows):
+    path = write("θ,u,policy".replace("θ", "é"), *[f'1,2,"{name}"'] * rows, encoding=encoding)
+    (episode,) = read_logs(path, observation="é", action="u")
+    assert (episode.policy, len(episode)) == (name, rows)
+
+
+def test_utf_16_with_no_mark_is_refused_as_such(write):
+    with pytest.raises(InputError, match="UTF-16"):
+        read_logs(write("obs,action", "1,2", encoding="utf-16-le"))
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        lambda values: f'"{values}"',
+        lambda values: f'"{tuple(values)}"',
+        lambda values: f'"{list(np.array(values))}"',
+        lambda values: f'"{np.array(values, np.float32)!r}"',
+        lambda values: f'"{np.array2string(np.array(values), max_line_width=12)}"',
+        str,
+    ],
+)
+def test_lists_in_cells(write, spell):
+    rows = [[1.5, -2.0, 0.25], [4.0, 5.0, 6.125]]
+    path = write("obs,action", f"{spell(rows[0])},{spell([7.0, 8.0])}", f"{spell(rows[1])},")
+    (episode,) = read_logs(path)
+    assert (episode.observations.tolist(), episode.actions.tolist()) == (rows, [[7, 8]])
+    chosen = read_logs(path, observation=["obs_2", "obs_0"], action="action_1")[0]
+    assert (chosen.observations.tolist(), chosen.actions.tolist()) == ([[0.25, 1.5], [6.125, 4]], [[8]])
 
 
 def test_rows_keep_their_numbers_across_blocks(write, monkeypatch):
-    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 256)
+    monkeypatch.setattr(records, "_CELLS_AT_ONCE", 1)
     lines = ["obs,action", *(f"{row},1" if row % 7 else " " for row in range(2, 500))]
     (episode,) = read_logs(write(*lines))
     np.testing.assert_array_equal(episode.observations[:-1, 0], [row for row in range(2, 500) if row % 7])

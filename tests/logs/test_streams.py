@@ -146,7 +146,7 @@ def test_rostopic_exports_are_merged_and_matched_by_joint_name(write, tmp_path):
     [
         ({"period": 0}, "period is 0"),
         ({"period": 20}, "times are in seconds"),
-        ({"period": 1e-12}, "over the limit"),
+        ({"period": 1e-4}, "pass time_unit='ms'"),
         ({"period": 0.1, "time": []}, "needs a time"),
         ({"episode_length": 2.5}, "whole number"),
     ],

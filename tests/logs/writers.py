@@ -12,6 +12,7 @@ from minari.dataset.minari_storage import MinariStorage
 from pyarrow import parquet
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
+from scipy.io import savemat
 
 DT = 0.1
 
@@ -75,6 +76,26 @@ def json_episodes(episodes, folder):
     return folder / "log.jsonl", {}
 
 
+def json_document(episodes, folder):
+    (folder / "log.json").write_text(json.dumps({"robot": "slider", "steps": steps_of(episodes)}, indent=1))
+    return folder / "log.json", {}
+
+
+def feather(episodes, folder):
+    pd.DataFrame(steps_of(episodes)).to_feather(folder / "log.feather")
+    return folder / "log.feather", {}
+
+
+def gzipped(episodes, folder):
+    wide(episodes).to_csv(folder / "log.csv.gz")
+    return folder / "log.csv.gz", {}
+
+
+def matlab(episodes, folder):
+    savemat(folder / "log.mat", flat(episodes), do_compression=True)
+    return folder / "log.mat", {}
+
+
 def npz(episodes, folder):
     np.savez_compressed(folder / "log.npz", **flat(episodes), infos=np.array([{}], object))
     return folder / "log.npz", {}
@@ -85,7 +106,7 @@ def npz_folder(episodes, folder):
         arrays = {"obs": each.observations, "action": each.actions, "reward": each.rewards}
         np.savez(folder / f"run{number}.npz", **arrays, terminated=each.terminations)
     np.savez(folder / "weights.npz", layer=np.eye(3))
-    return folder, {}
+    return folder, {"exclude": "weights.npz"}
 
 
 def d4rl(episodes, folder):
@@ -214,4 +235,4 @@ def write_bag(path, messages, kind):
 
 
 FORMATS = [tsv, frame_of_lists, arrow_table, json_steps, json_episodes, npz, npz_folder, d4rl, robomimic]
-FORMATS += [minari, minari_arrow, lerobot, lerobot_v3]
+FORMATS += [minari, minari_arrow, lerobot, lerobot_v3, json_document, feather, gzipped, matlab]

@@ -86,7 +86,7 @@ def _with_values(table: Table, places: Sequence[tuple[int, int]], wanted: Sequen
 
 
 def with_partitions(table: Table, folder: Path, columns: ColumnMap) -> Table:
-    """Adds the policy or the episode that a folder such as `policy=pid` names, as Spark and Arrow write it."""
+    """Adds the policy or episode that a folder such as `policy=pid` names, as Spark and Arrow write it."""
     named = dict(unquote(part).split("=", 1) for part in folder.absolute().parts if "=" in part)
     keys, constants = list(named), {}
     for role in ("policy", "episode"):

@@ -27,13 +27,14 @@ def close_at_dummy_steps(rows: Rows, groups: list[Array], closing: Array, notes:
 
     # An episode's number may go up after the dummy step, or before it.
     dummies = [each[-1] for each in groups if len(each) > 1 and ends[each[-2]] and may_be_dummy(each[-1])]
-    if not _paid_nothing(rows, len(dummies)):
+    if rewards is None and len(dummies) < 2:  # with nothing else to go by, one is as likely a mistake
         dummies = []
     pairs = _successions(rows, groups, ends)
     moves = [(ended, next_one) for ended, next_one in pairs if may_be_dummy(groups[next_one][0])]
-    if len(moves) >= 0.75 * len(pairs) and _resets_come_late(
-        rows, [(groups[a], groups[b]) for a, b in moves]
-    ):
+    followers = {next_one for _, next_one in pairs}
+    starts = [group[0] for at, group in enumerate(groups) if at not in followers]
+    triples = [(groups[ended][-1], *groups[after][:2]) for ended, after in moves if len(groups[after]) > 1]
+    if triples and len(moves) >= 0.75 * len(pairs) and _resets_come_late(rows, np.array(triples), starts):
         groups = list(groups)
         for ended, next_one in moves:
             dummies.append(groups[next_one][0])
@@ -53,11 +54,6 @@ def close_at_dummy_steps(rows: Rows, groups: list[Array], closing: Array, notes:
     return [group for group in groups if len(group)]
 
 
-def _paid_nothing(rows: Rows, count: int) -> bool:
-    """With no rewards to go by, a single step after an end is as likely to be a mistake."""
-    return "reward" in rows.values or count > 1
-
-
 def _successions(rows: Rows, groups: list[Array], ends: Array) -> list[tuple[int, int]]:
     """Pairs each episode that ends with a mark with the next one to start in its copy of the environment."""
     events = [(group[-1], 1, at) for at, group in enumerate(groups) if ends[group[-1]]]
@@ -75,19 +71,28 @@ def _successions(rows: Rows, groups: list[Array], ends: Array) -> list[tuple[int
     return pairs
 
 
-def _resets_come_late(rows: Rows, pairs: list[tuple[Array, Array]]) -> bool:
-    """Whether episodes start a step on from where the last one ended, and only then jump."""
-    triples = [(before[-1], after[0], after[1]) for before, after in pairs if len(after) > 1]
-    if not triples:
-        return False
+def _resets_come_late(rows: Rows, triples: Array, starts: list[int]) -> bool:
+    """Whether episodes begin a step on from where the last one ended, and only then jump to a start.
+
+    Each of `triples` is an episode's last row and the next one's first two. `starts` are rows of true starts.
+    """
     observations = rows.values["observation"]
-    sample = np.nan_to_num(observations[:_SAMPLE])
-    scale = np.where(sample.std(axis=0) > 0, sample.std(axis=0), 1)
-    last, first, second = (np.nan_to_num(observations[list(each)]) for each in zip(*triples, strict=True))
-    step, jump = (np.median(np.linalg.norm(each / scale, axis=1)) for each in (first - last, second - first))
-    if "next_observation" in rows.values:
-        stated = rows.values["next_observation"][[each[0] for each in triples]]
-        return bool(np.isclose(stated, first, rtol=1e-5).all(axis=1).mean() >= 0.75 and jump > 1.5 * step)
-    rewards = rows.values.get("reward")
-    zero_is_rare = rewards is not None and np.mean(rewards[:_SAMPLE] == 0) < 0.5
-    return bool(jump > 2 * step and (zero_is_rare or len(triples) >= 3))
+    spread = np.nan_to_num(observations[:_SAMPLE]).std(axis=0)
+
+    def distance(these: Array, those: Array) -> Array:
+        return np.linalg.norm((these - those) / np.where(spread > 0, spread, 1), axis=-1)
+
+    last, first, second = (observations[each] for each in triples[:_SAMPLE].T)
+    start = observations[starts[0]]
+    # Any one sign may be chance. They need be less clear if a reward of 0, or a next observation, agrees.
+    rewards, following = rows.values.get("reward"), rows.values.get("next_observation")
+    agreed = rewards is not None and np.mean(rewards[:_SAMPLE] == 0) < 0.5
+    if following is not None:
+        if np.isclose(following[triples[:_SAMPLE, 0]], first, rtol=1e-5).all(axis=1).mean() < 0.75:
+            return False
+        agreed = True
+    factor = 2 if agreed else 4
+    jumps = distance(second, first) > factor * distance(first, last)
+    returns = factor * distance(second, start) < distance(first, start)
+    share = np.mean(jumps | returns)
+    return bool(share > 0.5 if agreed else share >= 0.75 and len(triples) >= 3)

@@ -59,7 +59,7 @@ class ColumnMap:
         return [pattern for patterns in self.given.values() for pattern in patterns]
 
     def find(self, role: str, names: Sequence[str]) -> list[int]:
-        """The columns that a role would be read from, unchecked: a name that matches nothing is passed over."""
+        """The columns that a role would be read from, unchecked: a name that matches nothing is skipped."""
         if role in self.given:
             found = (matches(pattern, names) or lists_holding(pattern, names) for pattern in self.given[role])
             return [column for columns in found for column in columns]

@@ -26,7 +26,8 @@ _SIGNATURES = {
 # How the formats' libraries speak of bytes that are missing or changed.
 _DAMAGE = (
     r"(?i)corrupt|damaged|malformed|truncat|checksum|crc|magic|signature|thrift|too small|ended before|"
-    r"end of (file|stream)|\beo(f|cd)|not a (zip|database)|not an arrow|could not read|decompress|invalid footer"
+    r"end of (file|stream)|"
+    r"\beo(f|cd)|not a (zip|gzip|database)|not an arrow|could not read|decompress|invalid footer"
 )
 
 

@@ -26,7 +26,7 @@ class LeftOut:
         if not self._files:
             return
         reasons = [
-            f"{len(files):,} {reason} ({listed([Path(file).name for file in files], most=3)})"
+            f"{len(files):,} {reason} ({listed([*dict.fromkeys(Path(file).name for file in files)], most=3)})"
             for reason, files in self._files.items()
         ]
         warn(

@@ -75,7 +75,7 @@ def _advances(stamps: Array) -> bool:
 
 
 def _drifts(recorded: Array, delays: Array) -> bool:
-    """Whether the two clocks run at different rates. The least delay is compared, which bursts do not change."""
+    """Whether the two clocks run at different rates. Bursts do not change the least delay."""
     quarter = len(delays) // 4
     if quarter < 5:
         return False

@@ -1,7 +1,6 @@
 """Tables that go on in the next file, as the parts of a Parquet dataset do."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,9 +13,8 @@ from offenv.logs.rows import Rows
 _PART = r"(?i)(.*[-_.])?(part|chunk|shard)[-_.]?\d+([-_.].*)?"
 
 
-def continues(earlier: Sequence[Rows], rows: Rows) -> bool:
-    """Whether `rows` belong to one table with the `earlier` ones. Files that each count from 0 do not."""
-    last = earlier[-1]
+def continues(last: Rows, rows: Rows) -> bool:
+    """Whether `rows` belong to one table with the `last` ones. Files that each count from 0 do not."""
     shapes = [{role: values.shape[1:] for role, values in each.values.items()} for each in (last, rows)]
     if shapes[0] != shapes[1]:
         return False
@@ -36,7 +34,7 @@ def continues(earlier: Sequence[Rows], rows: Rows) -> bool:
     )
     follows = _follows(last, before, rows, after)
     if are_parts and "time" in rows.values:  # the rows may be dealt out in any order
-        return follows or _interleave(last.values["time"][before], rows.values["time"][after])
+        return follows or _interleave(last, before, rows, after)
     if follows is not None:
         return follows
     at_the_seam = len(shared) == 1 and before[-1] == len(last) - 1 and after[0] == 0
@@ -67,10 +65,19 @@ def _follows(last: Rows, before: Array, rows: Rows, after: Array) -> bool | None
     return True if closes else None
 
 
-def _interleave(first: Array, second: Array) -> bool:
-    """Whether two sets of stamps are from one run of a clock. Two runs would tie, or nearly."""
-    steps = np.diff(np.sort(np.append(first, second)))
-    return bool(steps.min() > np.median(steps) / UNEVEN)
+def _interleave(last: Rows, before: Array, rows: Rows, after: Array) -> bool:
+    """Whether they are rows of one run: merged by time, its observation moves less than within either part."""
+    parts = [(last, before), (rows, after)]
+    times = [each.values["time"][own] for each, own in parts]
+    seen = [np.nan_to_num(each.values["observation"][own]) for each, own in parts]
+
+    def moves(times: Array, seen: Array) -> Array:
+        return np.abs(np.diff(seen[np.argsort(times)], axis=0)).sum(axis=1)
+
+    apart = np.concatenate([*map(moves, times, seen)])
+    if np.isin(times[0], times[1]).any() or not len(apart):
+        return False
+    return bool(moves(np.concatenate(times), np.concatenate(seen)).mean() < 0.8 * apart.mean())
 
 
 def joined(parts: list[Rows]) -> Rows:
@@ -89,4 +96,11 @@ def joined(parts: list[Rows]) -> Rows:
             labels[role] = list(codes)
         values[role] = np.concatenate(pieces)
     numbers = np.concatenate([part.numbers for part in parts])
-    return replace(parts[0], numbers=numbers, values=values, labels=labels)
+    rows = replace(parts[0], numbers=numbers, values=values, labels=labels)
+    if "episode" in values and "time" in values:
+        codes, times = values["episode"], values["time"]
+        order = np.argsort(codes, kind="stable")
+        at_seam = (np.diff(codes[order]) == 0) & (np.diff(values["file"][order]) != 0)
+        if (times[order[1:][at_seam]] < times[order[:-1][at_seam]]).any():  # the rows were dealt out
+            return rows.take(np.lexsort((times, codes)))
+    return rows

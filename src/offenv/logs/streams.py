@@ -88,8 +88,8 @@ def join_by_stamp(rows: Rows) -> Rows:
             overwritten = (merged[(step[given[0]], *given[1:])] != stored[given]).any()
             if overwritten or (gaps and not is_few(gaps, len(merged))):
                 raise InputError(
-                    f"{rows.path} holds streams of messages, each with its own stamps. Give the seconds of one "
-                    "control step, to align them to: period=0.02, say."
+                    f"{rows.path} holds streams of messages, each with its own stamps. Give the seconds of "
+                    "one control step, to align them to: period=0.02, say."
                 )
         values[role] = merged
     return replace(rows, numbers=rows.numbers[first], values=values)
@@ -102,9 +102,9 @@ def _refuse_standing_clocks(rows: Rows, role: str) -> None:
         times = rows.values["time"][own]
         if len(own) > 1 and (times == times[0]).all() and (times[0] == 0 or np.ptp(values[own]) > 0):
             raise InputError(
-                f"{rows.place(own[0], role, column)}: all its {len(own):,} rows have the time {times[0]:g}, so "
-                "nobody knows when each was sent. A live `rostopic echo -p` prints the header's stamp, even if "
-                "the publisher never set it. Set the stamps, or record a bag."
+                f"{rows.place(own[0], role, column)}: all its {len(own):,} rows have the time "
+                f"{times[0]:g}, so nobody knows when each was sent. A live `rostopic echo -p` prints the "
+                "header's stamp, even if the publisher never set it. Set the stamps, or record a bag."
             )
 
 

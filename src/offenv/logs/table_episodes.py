@@ -6,25 +6,21 @@ from offenv.core.arrays import Array
 from offenv.core.episodes import Episode
 from offenv.core.errors import InputError
 from offenv.logs.autoreset import close_at_dummy_steps
-from offenv.logs.clock import UNEVEN, with_final_time
+from offenv.logs.clock import with_final_time
+from offenv.logs.gaps import MISSING_VALUE, closing_rows, note_missing, refuse_mismatch, with_dropped_rows
 from offenv.logs.grouping import by_environment, end_marks, group_rows, with_length
 from offenv.logs.jumps import refuse_unmarked_resets
-from offenv.logs.missing import rows_dropped, with_holes
-from offenv.logs.names import listed, plain, quoted
+from offenv.logs.names import plain, quoted
 from offenv.logs.notes import Notes, is_few
 from offenv.logs.options import Reading
 from offenv.logs.rows import Rows
-
-_STREAMS = " If the columns are logged at different rates, align them with period=."
-_MISSING = "is empty or NaN. The step that needs it is left out, and the episode is split there."
-_MOST_DROPPED = 20  # rows in one gap; a longer one is a pause
 
 
 def episodes_of(rows: Rows, reading: Reading, flat: bool, notes: Notes) -> list[Episode]:
     """The episodes hold NaN where a value or a row is missing."""
     rows = by_environment(rows)
-    closing = _closing_rows(rows)
-    _note_missing(rows, closing, notes)
+    closing = closing_rows(rows)
+    note_missing(rows, closing, notes)
     if reading.episode_length is not None:
         rows = with_length(rows, closing, reading.episode_length)
     groups, marks = group_rows(rows, closing), end_marks(rows)
@@ -52,9 +48,9 @@ def episodes_of(rows: Rows, reading: Reading, flat: bool, notes: Notes) -> list[
             continue
         _check_one_episode(rows, group, steps, marks)
         episode = _episode(rows, group, steps, len(groups) == 1, notes)
-        episodes.append(_with_dropped_rows(episode, rows, group, mismatches, notes))
+        episodes.append(with_dropped_rows(episode, rows, group, mismatches, notes))
     if len(mismatches) > len(rows) / 10:
-        _refuse_mismatch(rows, *mismatches[0])
+        refuse_mismatch(rows, *mismatches[0])
     return episodes
 
 
@@ -63,74 +59,13 @@ def _take(values: Array, index: Array) -> Array:
     return values[index[0] : index[-1] + 1] if (np.diff(index) == 1).all() else values[index]
 
 
-def _empty(rows: Rows, role: str) -> Array:
-    return np.asarray(np.isnan(rows.values[role]).all(axis=1))
-
-
-def _closing_rows(rows: Rows) -> Array:
-    """The rows with no action. If one has a reward and its episode may go on, the action was only lost."""
-    closing = _empty(rows, "action")
-    if "reward" in rows.values and "episode" not in rows.values:
-        empty = np.flatnonzero(closing[:-1])
-        closing[empty[np.nan_to_num(rows.values["reward"][empty]) != 0]] = False
-    return closing
-
-
-def _note_missing(rows: Rows, closing: Array, notes: Notes) -> None:
-    """A few missing values are noted. Many are refused, since they mean that the table is misread."""
-    own, following = rows.names["observation"], rows.names.get("next_observation")
-    if following and len(own) != len(following):
-        raise InputError(
-            f"{rows.path}: the observation has {len(own)} columns ({listed(own)}) but the next one has "
-            f"{len(following)} ({listed(following)}). Match them with next_observation=[...]."
-        )
-    excused = {"observation": False, "action": closing, "time": closing}
-    if following:
-        excused["next_observation"] = _empty(rows, "next_observation")
-    if "episode" in rows.values:
-        codes = rows.values["episode"]
-        lost = 1 + np.flatnonzero((codes[1:-1] < 0) & (codes[:-2] == codes[2:]) & (codes[2:] >= 0))
-        if len(lost) and is_few(len(lost), len(rows)):
-            notes.add(
-                rows.place(lost[0], "episode"), "is empty, and is taken from the rows around it.", len(lost)
-            )
-            codes[lost] = codes[lost - 1]
-        # Each episode has one closing row at most: its last, by the clock if there is one.
-        empty = np.flatnonzero(closing)
-        order = (
-            np.nan_to_num(rows.values["time"], nan=np.inf) if "time" in rows.values else np.arange(len(rows))
-        )
-        last = np.full(len(rows.labels["episode"]) + 1, -np.inf)
-        np.maximum.at(last, codes, order)
-        excused["action"] = closing.copy()
-        excused["action"][empty] = order[empty] >= last[codes[empty]]
-    for role in (role for role in excused if role in rows.values):
-        values = rows.values[role].reshape(len(rows), -1)
-        if (infinite := np.isinf(values)).any():
-            row, column = np.unravel_index(np.argmax(infinite), infinite.shape)
-            raise InputError(f"{rows.place(row, role, column)} is infinite. Correct it, or empty the cell.")
-        missing = np.flatnonzero(np.isnan(values).any(axis=1) & ~np.asarray(excused[role]))
-        if not len(missing):
-            continue
-        place = rows.place(missing[0], role, np.argmax(np.isnan(values[missing[0]])))
-        if not is_few(len(missing), len(rows)):
-            advice = _STREAMS if "time" in rows.values else ""
-            if role == "time":
-                advice = " To read the rows in the file's order, pass time=[]."
-            raise InputError(
-                f"{place} is empty or NaN, as are {len(missing):,} of {len(rows):,} rows. Fill them in, or "
-                f"leave that column out.{advice}"
-            )
-        notes.add(place, _MISSING, len(missing))
-
-
 def _doubt_success(rows: Rows, groups: list[Array], notes: Notes) -> None:
     flags, name = rows.values["success"], rows.names["success"][0]
     if "done" in plain(name) and all(flags[group[-2:]].any() for group in groups):
         notes.add(
             f"{rows.path}: {quoted(name)}",
-            "is true at the end of every episode, so they all count as successes. If it marks any end, name a "
-            "flag that marks only success: robomimic's sparse rewards do, so pass success='rewards'.",
+            "is true at the end of every episode, so they all count as successes. If it marks any end, name "
+            "a flag that marks only success: robomimic's sparse rewards do, so pass success='rewards'.",
         )
 
 
@@ -157,54 +92,6 @@ def _episode(rows: Rows, group: Array, steps: Array, alone: bool, notes: Notes) 
         notes.add(rows.place(steps[-1]), message)
     times, policy = _times(rows, group, steps), _policy(rows, group)
     return Episode(observations, actions, rewards, terminations, times, policy, known, source)
-
-
-def _with_dropped_rows(
-    episode: Episode, rows: Rows, group: Array, mismatches: list[tuple[int, int]], notes: Notes
-) -> Episode:
-    """Finds dropped rows by the clock, or by a next observation that the next row does not have.
-
-    Adds to `mismatches` each pair of rows that only the second way finds.
-    """
-    dropped, stated = np.zeros(len(episode), int), None
-    clock = (
-        episode.times
-        if episode.times is not None
-        else rows.values["step"][group]
-        if "step" in rows.values
-        else None
-    )
-    if clock is not None:
-        # Where nothing names the episodes, a long gap may well be the pause between two.
-        most = _MOST_DROPPED if "episode" in rows.values else UNEVEN - 1
-        dropped[: len(group) - 1] = rows_dropped(clock[: len(group)], most)
-    if "next_observation" in rows.values:
-        stated = rows.values["next_observation"][group[: len(episode)]]
-        differs = _differs(stated, episode.observations[1:]).any(axis=1)
-        mismatches += [(group[at], group[at + 1]) for at in np.flatnonzero(differs & (dropped == 0))]
-        dropped = np.where(
-            differs, np.maximum(dropped, 1), np.where(np.isnan(stated).any(axis=1), dropped, 0)
-        )
-    if not dropped.any():
-        return episode
-    message = "does not follow from the row before it: rows seem to be missing. The episode is split there."
-    notes.add(rows.place(group[np.argmax(dropped > 0) + 1]), message, int(np.count_nonzero(dropped)))
-    return with_holes(episode, dropped, stated)
-
-
-def _differs(stated: Array, seen: Array) -> Array:
-    """Loose enough for one of the two to have been stored in single precision."""
-    return ~np.isclose(stated, seen, rtol=1e-5, atol=1e-8) & ~np.isnan(stated) & ~np.isnan(seen)
-
-
-def _refuse_mismatch(rows: Rows, row: int, following: int) -> None:
-    stated, seen = rows.values["next_observation"][row], rows.values["observation"][following]
-    column = np.argmax(_differs(stated, seen))
-    raise InputError(
-        f"{rows.place(row, 'next_observation', column)} is {stated[column]:g}, but row "
-        f"{rows.numbers[following]} observes {seen[column]:g}. If an episode ends here, say so in an episode "
-        "or truncated column; if not, rows are missing or unsorted."
-    )
 
 
 def _check_one_episode(rows: Rows, group: Array, steps: Array, marks: Array) -> None:
@@ -262,7 +149,7 @@ def _rewards(rows: Rows, group: Array, steps: Array, notes: Notes) -> Array | No
                 "Give every action a reward, or pass reward=[] if the simulator has `score`."
             )
         if len(missing):
-            notes.add(rows.place(missing[0], "reward"), _MISSING, len(missing))
+            notes.add(rows.place(missing[0], "reward"), MISSING_VALUE, len(missing))
     return rewards
 
 

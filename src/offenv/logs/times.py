@@ -16,7 +16,8 @@ from offenv.logs.time_units import PER_SECOND, unit_of_dates
 _DAY = 86_400
 _STAMP = (
     r"(?i)^(?:(?P<date>.*?\w),?[ T_/-]+)??(?:(?P<hours>\d{1,3}):)?(?P<minutes>\d\d?):"
-    r"(?P<seconds>\d\d)(?:[.,:](?P<fraction>\d+))? ?(?P<half>[ap]m)? ?(?:z|utc|gmt)?(?P<zone>[+-]\d\d:?\d\d)?$"
+    r"(?P<seconds>\d\d)(?:[.,:](?P<fraction>\d+))? ?(?P<half>[ap]m)? ?"
+    r"(?:z|utc|gmt)?(?P<zone>[+-]\d\d:?\d\d)?$"
 )
 _DATE_FORMATS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%Y%m%d")
 _DATE_FORMATS += ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y", "%a %d %b %Y", "%a %b %d %Y")

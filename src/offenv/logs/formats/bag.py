@@ -40,7 +40,7 @@ def is_recording(folder: Path) -> bool:
 
 
 def split_recordings(bags: Sequence[Path]) -> dict[Path, list[Path]]:
-    """The bags of each run, by the first. A recorder starts a new file as one fills up, or one for some topics."""
+    """The bags of each run, by the first: those that follow on in time, or hold its other topics."""
     if len(bags) < 2:
         return {bag: [bag] for bag in bags}
     spans = {}
@@ -147,7 +147,7 @@ def _batches(
 
 
 def _times(paths: Sequence[Path], topics: Collection[str], start: int, notes: Notes) -> Array:
-    """Each message's seconds from `start`. The choice of a clock needs all the stamps, so they are read first."""
+    """Each message's seconds from `start`. The choice of a clock needs all the stamps at once."""
     by_publisher: dict[tuple[str, frozenset[str] | None], list[tuple[int, float, float]]] = defaultdict(list)
     for row, (topic, nanoseconds, message) in enumerate(_messages(paths, topics)):
         header = np.nan if (stamp := stamp_of(message)) is None else (stamp - start) / 1e9

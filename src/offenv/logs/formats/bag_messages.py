@@ -32,8 +32,8 @@ def decode(path: Path, connection: Any, raw: bytes) -> Any:
     except Exception as error:
         why = one_line(error) if connection.msgdef.data else "the recording does not hold its definition"
         raise Undecodable(
-            f"{path}: the topic {connection.topic!r}, of type {connection.msgtype}, cannot be decoded ({why}). "
-            "Use another topic, or record it as a standard message."
+            f"{path}: the topic {connection.topic!r}, of type {connection.msgtype}, cannot be decoded "
+            f"({why}). Use another topic, or record it as a standard message."
         ) from error
 
 

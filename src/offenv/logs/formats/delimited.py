@@ -122,13 +122,23 @@ def _is_cut(cells: list[str], line: str, before: Iterable[Record], width: int) -
         return True
     same_column = [row[-1].strip() for row in earlier if len(row) == len(cells)]
     if re.fullmatch(r"[-+]?\d*\.?\d*([eE][-+]?\d*)?", cell):
-        # Where every number is long, a much shorter one has lost its digits, or its exponent.
-        shortest = min(map(len, same_column)) if len(same_column) >= 10 else 0
-        return not re.search(r"\d\.?$", cell) or (shortest >= 8 and len(cell) < shortest - 2)
+        return not re.search(r"\d\.?$", cell) or (len(same_column) >= 10 and _lost_digits(cell, same_column))
     words = {word.lower() for word in same_column}
     return cell.lower() not in words and any(
         w.startswith(cell.lower()) for w in {*words, "true", "false"} - {cell.lower()}
     )
+
+
+def _lost_digits(number: str, others: Sequence[str]) -> bool:
+    """Whether a number is shorter than the way in which the others are printed allows."""
+    decimals = {len(each.partition(".")[2]) for each in others}  # with the exponent
+    if len(decimals) == 1 and min(decimals) >= 4:
+        return len(number.partition(".")[2]) < min(decimals)
+    if any(re.search(r"e[-+]0\d$", each) for each in others) and re.search(r"e[-+]\d$", number):
+        return True
+    if all("e" in each for each in others) and "e" not in number:
+        return True
+    return len(number) < min(map(len, others)) - 2 and min(map(len, others)) >= 8
 
 
 def _refuse_open_quote(path: Path, number: int, cells: list[str], delimiter: str, width: int) -> None:

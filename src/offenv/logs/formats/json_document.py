@@ -1,4 +1,4 @@
-"""A whole JSON file: a list of steps or episodes, or an object of columns, as `json` and pandas write them."""
+"""A whole JSON file: a list of steps or episodes, or an object of columns."""
 
 import json
 from pathlib import Path
@@ -66,7 +66,7 @@ def _has_steps(episode: dict[str, Any]) -> bool:
 
 
 def _by_step(column: Any) -> Any:
-    """pandas writes a column as an object, by row number. A Dict observation may be an object for each step."""
+    """pandas writes a column as an object, by row number. A Dict may be an object for each step."""
     if isinstance(column, dict) and column and all(key.isdecimal() for key in column):
         column = list(column.values())
     if isinstance(column, list) and column and all(isinstance(each, dict) for each in column):

@@ -18,7 +18,7 @@ _NUMERIC = ("double", "single", "logical", "int", "uint")
 
 
 def open_matlab(path: Path, columns: ColumnMap) -> Table:
-    """Variables are arrays by step. A file's only struct stands for its fields, and a struct array for episodes."""
+    """Variables are arrays by step. A lone struct stands for its fields, a struct array for episodes."""
     variables, opaque = _load(path)
     structs = [each for each in variables.values() if isinstance(each, Mapping) or _is_structs(each)]
     if len(structs) == 1 and columns.roles_named(list(leaves(variables))) < 2:

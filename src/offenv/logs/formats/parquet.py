@@ -24,7 +24,7 @@ def open_parquet(path: Path, columns: ColumnMap) -> Table:
 
 
 def images_in(schema: pa.Schema) -> list[str]:
-    """The columns of encoded images, as bytes or as Hugging Face keeps them, and of lists of lists of lists."""
+    """The columns of encoded images, as bytes or as Hugging Face keeps them, and of nested pixels."""
 
     def is_image(kind: pa.DataType, depth: int = 0) -> bool:
         if isinstance(kind, pa.FixedShapeTensorType):

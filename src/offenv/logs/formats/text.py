@@ -38,7 +38,8 @@ def lines_of(path: Path, encoding: str, longest: int) -> Iterator[str]:
             size += len(line)
             if len(line) == longest:
                 raise InputError(
-                    f"{path}, line {number} is over the limit of {longest >> 20} MB. Write a line for each step."
+                    f"{path}, line {number} is over the limit of {longest >> 20} MB. "
+                    "Write a line for each step."
                 )
             if not number % 1024:  # a small file can unpack to any size
                 check_size(path, bytes=size, lines=number)
