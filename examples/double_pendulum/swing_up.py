@@ -16,7 +16,7 @@ HORIZON, OWN_RUNS = 329, 5
 
 
 def load(folder: Path) -> list[dict]:
-    logs = offenv.read_logs(folder, observation=MEASURED, action="tau_con?")
+    logs = offenv.read_logs(folder, observation=MEASURED, action="tau_con?", exclude="policy.npz")
     return [
         {
             "observations": run.observations[: HORIZON + 1],

@@ -126,5 +126,5 @@ def test_long_lists_count_towards_the_limit(save, monkeypatch):
 
 
 def test_table_libraries_are_imported_only_for_tables():
-    code = "import sys, offenv.logs.prepare; print({'charset_normalizer', 'pyarrow'} & set(sys.modules))"
+    code = "import sys, offenv.logs.prepare; print({'chardet', 'pyarrow'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -1,5 +1,10 @@
-import pytest
+import json
+import shlex
 
+import pytest
+from typer.testing import CliRunner
+
+from offenv.cli.main import app
 from offenv.logs.inspection import inspect_logs
 
 
@@ -43,3 +48,14 @@ def test_topics_and_their_time_unit_are_guessed(write, tmp_path):
         "period": 0.02,
     }
     assert (found["steps"], found["rate"]) == (4, pytest.approx(50))
+
+
+def test_the_options_for_folders_are_flags_and_study_keys(write, tmp_path):
+    for name in ("pid_1", "pid_2", "lqr"):
+        write("time,obs,action", "0,0,0", "20,0,0", name=f"runs/{name}/log.csv")
+    flags = shlex.split("--include 'pid*' --exclude pid_2 --time-unit ms --policy-from folder")
+    keys = ['include = ["pid*"]', 'exclude = "pid_2"', 'time_unit = "ms"', 'policy_from = "folder"']
+    study = write("[logs]", 'path = "runs"', *keys, name="study.toml")
+    for arguments in ([str(tmp_path / "runs"), *flags], ["--study", str(study)]):
+        found = json.loads(CliRunner().invoke(app, ["inspect", *arguments, "--json"]).stdout)
+        assert (found["policies"], found["rate"]) == (["pid_1"], 50)

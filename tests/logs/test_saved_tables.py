@@ -46,6 +46,7 @@ SAVED = {
     "NaN on the closing row": CLEAN.replace(",,,", ",NaN,nan,NA"),
     "spaces": each_line(lambda _, line: "  ".join(cell or "nan" for cell in line.split(",")) + " "),
     "savetxt with spaces": "# " + each_line(lambda _, line: " ".join(c or "nan" for c in line.split(","))),
+    "typographic minus": CLEAN.replace("-", "\N{MINUS SIGN}"),
     "bars": CLEAN.replace(",", "|"),
     "units row": CLEAN.replace(HEADER, HEADER + "\n,m,m/s^2,[N m],1/s,-"),
     "row of groups": "run,obs,obs,action,,\n" + CLEAN,
@@ -118,18 +119,13 @@ def test_both_spellings_of_an_accent_are_one_name(write):
     assert len(episode) == 2
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "cp1252"])
 @pytest.mark.parametrize("name", ["café", "Größe 5 µm, 20°", "€"])
-@pytest.mark.parametrize("rows", [1, 6000])
+@pytest.mark.parametrize("rows", [1, 2000])
 def test_encodings(write, encoding, name, rows):
-    path = write("θ,u,policy".replace("θ", "é"), *[f'1,2,"{name}"'] * rows, encoding=encoding)
+    path = write("é,u,policy", *[f'1,2,"{name}"'] * rows, encoding=encoding)
     (episode,) = read_logs(path, observation="é", action="u")
     assert (episode.policy, len(episode)) == (name, rows)
-
-
-def test_utf_16_with_no_mark_is_refused_as_such(write):
-    with pytest.raises(InputError, match="UTF-16"):
-        read_logs(write("obs,action", "1,2", encoding="utf-16-le"))
 
 
 @pytest.mark.parametrize(

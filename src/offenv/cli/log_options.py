@@ -39,6 +39,14 @@ class LogOptions:
     period: Annotated[
         float | None, typer.Option(help="Align streams to a control step of so many seconds.")
     ] = None
+    time_unit: Annotated[str | None, typer.Option(help="Of the time column: s, ms, us or ns.")] = None
+    policy_from: Annotated[
+        str | None, typer.Option(help="Name each episode's controller after its file, folder or parent.")
+    ] = None
+    include: Annotated[
+        list[str] | None, typer.Option(help="Read only these files or subfolders, by name or glob.")
+    ] = None
+    exclude: Annotated[list[str] | None, typer.Option(help="Leave out these files or subfolders.")] = None
     as_json: Json = False
     from_study: dict[str, Any] = field(default_factory=dict)  # what it holds that no flag overrides
 

@@ -73,7 +73,7 @@ def _suggest(
         for role, names in guess_columns([each for each in available if each["name"] not in taken]).items():
             if role not in options and not mapped.find(role, table.names):
                 suggested[role] = names
-        if mapped.find("reward", table.names) or "reward" in suggested | options or "success" in options:
+        if mapped.find("reward", table.names) or "reward" in {*suggested, *options} or "success" in options:
             suggested.pop("reward" if "success" in options else "success", None)
         if "policy_from" in options:
             suggested.pop("policy", None)

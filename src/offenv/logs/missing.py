@@ -53,8 +53,8 @@ def with_holes(episode: Episode, dropped: Array, next_observations: Array | None
 
 def split_at_missing(episode: Episode) -> list[Episode]:
     """The runs of steps that have their observation, action and reward. All but the last are cut off."""
-    unseen = np.isnan(episode.observations).reshape(len(episode) + 1, -1).any(axis=1)
-    broken = unseen[:-1] | np.isnan(episode.actions).reshape(len(episode), -1).any(axis=1)
+    unseen = _has_nan(episode.observations)
+    broken = unseen[:-1] | _has_nan(episode.actions)
     if episode.rewards is not None:
         broken |= np.isnan(episode.rewards)
     if not broken.any() and not unseen[-1]:
@@ -79,3 +79,7 @@ def split_at_missing(episode: Episode) -> list[Episode]:
         )
         pieces.append(piece)
     return pieces
+
+
+def _has_nan(rows: Array) -> Array:
+    return np.asarray(np.isnan(rows).reshape(len(rows), -1).any(axis=1))

@@ -28,9 +28,9 @@ class Reading:
             raise InputError(f"episode_length is {length!r}. Give a whole number of steps, 1 or more.")
         if period is not None and length is not None:
             raise InputError("period= and episode_length= cannot go together. Mark the episodes in a column.")
-        if self.time_unit is not None and unit_named(str(self.time_unit)) is None:
+        if self.time_unit and unit_named(str(self.time_unit)) is None:
             raise InputError(f"time_unit should be 's', 'ms', 'us' or 'ns', not {self.time_unit!r}.")
-        if self.policy_from not in (None, "file", "folder", "parent"):
+        if self.policy_from and self.policy_from not in ("file", "folder", "parent"):
             raise InputError(f"policy_from should be 'file', 'folder' or 'parent', not {self.policy_from!r}.")
         if self.policy_from and self.columns.given.get("policy"):
             raise InputError("policy= and policy_from= both name the controllers. Leave one out.")

@@ -66,7 +66,7 @@ def _follows(last: Rows, before: Array, rows: Rows, after: Array) -> bool | None
 
 
 def _interleave(last: Rows, before: Array, rows: Rows, after: Array) -> bool:
-    """Whether they are rows of one run: merged by time, its observation moves less than within either part."""
+    """Whether they are rows of one run: merged by time, the observation moves less than in each part."""
     parts = [(last, before), (rows, after)]
     times = [each.values["time"][own] for each, own in parts]
     seen = [np.nan_to_num(each.values["observation"][own]) for each, own in parts]
@@ -89,11 +89,11 @@ def joined(parts: list[Rows]) -> Rows:
     for role in list(parts[0].values):
         pieces = [part.values.pop(role) for part in parts]
         if role in parts[0].labels:
-            codes: dict[str, int] = {}
+            known: dict[str, int] = {}
             for at, part in enumerate(parts):
-                own = [codes.setdefault(label, len(codes)) for label in part.labels[role]]
+                own = [known.setdefault(label, len(known)) for label in part.labels[role]]
                 pieces[at] = np.array([*own, -1], np.int32)[pieces[at]]
-            labels[role] = list(codes)
+            labels[role] = list(known)
         values[role] = np.concatenate(pieces)
     numbers = np.concatenate([part.numbers for part in parts])
     rows = replace(parts[0], numbers=numbers, values=values, labels=labels)

@@ -26,4 +26,5 @@ class Table:
     images: Collection[str] = ()
     streams: bool = False  # each row holds only some columns, so they must be aligned
     flat: bool = False  # arrays of a kind that usually holds many episodes back to back
+    by_episode: bool = False  # each episode is stored whole, so none goes on in another file
     notes: Notes = field(default_factory=Notes)  # filled in while the batches are read

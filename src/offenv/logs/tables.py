@@ -57,7 +57,7 @@ def _whole_tables(logs: Iterable[Log], reading: Reading, notes: Notes) -> Iterat
         notes.update(log.table.notes)
         first = first or (rows.path, rows.names)
         rows = _in_order_of(rows, *first)
-        if parts and (log.table.streams or not continues(parts[-1], rows)):
+        if parts and (log.table.streams or log.table.by_episode or not continues(parts[-1], rows)):
             yield joined(parts), flat
             parts = []
         parts.append(rows)

@@ -46,7 +46,15 @@ def arrays_table(
     if label is not None or (_ENDS in names and _EPISODE not in names):
         names.append(_EPISODE)
     batches = partial(_batches, path, names, segments, columns.with_defaults(defaults), longest, images)
-    return Table(path, names, batches, defaults=defaults, images=images, flat=label is None)
+    return Table(
+        path,
+        names,
+        batches,
+        defaults=defaults,
+        images=images,
+        flat=label is None,
+        by_episode=label is not None,
+    )
 
 
 def default_parts(names: Sequence[str]) -> dict[str, Sequence[str]]:

@@ -79,7 +79,9 @@ def open_bags(paths: Sequence[Path], columns: ColumnMap) -> Table:
                         images[connection.topic] = None
                     elif _may_be_in(columns.patterns, connection.topic) != everything:
                         try:
-                            topics |= dict.fromkeys(_columns_of(path, reader, connection), connection.topic)
+                            topics |= dict.fromkeys(
+                                _columns_of(path, reader, connection), str(connection.topic)
+                            )
                         except Undecodable as error:
                             failures[connection.topic] = error
         names = [*_CLOCKS, *topics, *images]

@@ -58,8 +58,8 @@ def _decoder(ros1: bool, message_type: str, language: str, definition: str) -> C
 
 def subjects(message: Any) -> frozenset[str] | None:
     """The joints or frames that a message is about, if publishers that share its topic may differ in them."""
-    if _is_transforms(transforms := getattr(message, "transforms", None)):
-        return frozenset(each.child_frame_id for each in transforms)
+    if _is_transforms(getattr(message, "transforms", None)):
+        return frozenset(each.child_frame_id for each in message.transforms)
     joints = _joints(message)
     return None if joints is None else frozenset(joints)
 

@@ -34,7 +34,7 @@ def open_csv(path: Path, columns: ColumnMap) -> Table:
     encoding = encoding_of(path)
     head = list(islice(lines_of(path, encoding, _LONGEST_LINE), HEAD_ROWS))
     if head and "\0" in head[0]:
-        raise InputError(f"{path} is binary, or UTF-16 with no byte-order mark. Save it as UTF-8 text.")
+        raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
     candidates = [(at + 1, names) for at in range(len(head)) if (names := _as_header(head, at))]
     header = number, names = find_header(path, candidates, columns)
     delimiter = _sniff(head[number - 1])

@@ -37,7 +37,9 @@ def open_excel(path: Path, columns: ColumnMap) -> list[Table]:
 
 
 def _records(sheet: Any, above: int) -> Iterator[Record]:
-    rows = sheet.iter_rows() if sheet.height else ()  # from the sheet's first row, even if that is empty
+    if not sheet.height:
+        return
+    rows = sheet.iter_rows()  # from the sheet's first row, even if that is empty
     for number, cells in islice(enumerate(rows, start=1), above, None):
         yield number, [_text(cell) for cell in cells]
 

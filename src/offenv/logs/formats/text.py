@@ -8,25 +8,22 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
-import charset_normalizer
+import chardet
 
 from offenv.core.errors import InputError
 from offenv.logs.limits import check_size
 
 COMPRESSED: dict[str, Callable[..., IO]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 CUT_LINE = "is cut short, as a crash leaves the last line, and is left out."
-_SAMPLE_BYTES = 1 << 16
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+_SAMPLE_BYTES = 200_000  # as many as chardet looks at
 
 
 def encoding_of(path: Path) -> str:
     with _open(path, "rb") as file:
         sample = file.read(_SAMPLE_BYTES)
-    if len(sample) == _SAMPLE_BYTES:  # it must not end within a letter
-        sample = sample[: sample.rfind(b"\n") // 2 * 2] or sample
-    found = charset_normalizer.from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1)
-    if (best := found.best()) is None:
-        raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
-    return best.encoding
+    found = chardet.detect(sample, include_encodings=_ENCODINGS, no_match_encoding="utf-8")["encoding"]
+    return "utf-8" if found in (None, "ascii") else found  # the rest of the file need not be ASCII
 
 
 def lines_of(path: Path, encoding: str, longest: int) -> Iterator[str]:
