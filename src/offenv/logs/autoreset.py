@@ -63,7 +63,7 @@ def _successions(rows: Rows, groups: list[Array], ends: Array) -> list[tuple[int
     waiting: dict[int, deque[int]] = defaultdict(deque)
     pairs = []
     for row, is_end, at in sorted(events + [(group[0], 0, at) for at, group in enumerate(groups)]):
-        ended = waiting[0 if copies is None else copies[row]]
+        ended = waiting[0 if copies is None else int(copies[row])]
         if is_end:
             ended.append(at)
         elif ended:

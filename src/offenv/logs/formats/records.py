@@ -21,6 +21,7 @@ Record = tuple[int, list[str]]  # a row's number and its cells
 
 HEAD_ROWS = 100
 _CELLS_AT_ONCE = 1 << 15
+_FEWEST_ROWS = 256  # in a batch, so that a wide table is not converted a few cells at a time
 _NUMBER = re.compile(r"(^|[\s\[(,;=])[-+\N{MINUS SIGN}]?[.,]?\d(?!/)")  # not the digit of m/s^2 or 1/s
 
 
@@ -103,21 +104,27 @@ def _batches(
     # Few rows start with one of these, and only those need a closer look.
     doubtful = {"", " ", "\t", "#", names[0][:1], *(unit[:1] for unit in units[:1])}
 
-    def rows() -> Iterator[Record]:
-        for record in body():
-            number, cells = record
-            if number <= start:
-                continue
-            if len(cells) == width and cells[0][:1] not in doubtful:
-                yield record
-            elif cells != units and not is_filler(cells, names):
-                yield number, cells if len(cells) == width else _fitted(path, number, cells, names)
+    numbers: list[int] = []
+    flat: list[str] = []  # the cells of many rows; a list for each row would keep the garbage collector busy
 
-    remaining = rows()
-    while some := list(islice(remaining, max(_CELLS_AT_ONCE // width, 256))):
-        numbers, cells = zip(*some, strict=True)
-        by_column = list(zip(*cells, strict=True))
-        yield {column: pa.array(by_column[column], pa.string()) for column in wanted}, np.array(numbers)
+    def batch() -> Batch:
+        return {at: pa.array(flat[at::width], pa.string()) for at in wanted}, np.array(numbers)
+
+    for number, cells in body():
+        if number <= start:
+            continue
+        if len(cells) != width or cells[0][:1] in doubtful:
+            if cells == units or is_filler(cells, names):
+                continue
+            if len(cells) != width:
+                cells = _fitted(path, number, cells, names)
+        numbers.append(number)
+        flat += cells
+        if len(flat) >= _CELLS_AT_ONCE and len(numbers) >= _FEWEST_ROWS:
+            yield batch()
+            numbers, flat = [], []
+    if numbers:
+        yield batch()
 
 
 def _fitted(path: Path | str, number: int, cells: list[str], names: list[str]) -> list[str]:
