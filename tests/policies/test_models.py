@@ -187,6 +187,19 @@ def test_recurrent_state_is_kept_for_each_copy(dynamic, tmp_path):
     inputs = {"obs": torch.zeros(1, 3), "h_in": torch.zeros(1, 1, 4), "c_in": torch.zeros(1, 1, 4)}
     path = export(module, tmp_path / "lstm.onnx", inputs, ["c_out", "actions", "h_out"], dynamic)
     assert play(path) == pytest.approx(np.array(expected), abs=1e-5)
+    assert open_policy(path, SPEC).step_cost < 1  # so it runs in batches
+
+
+def test_one_network_costs_the_same_in_every_form(trained):
+    folder, model, _ = trained
+    actor = torch.nn.Sequential(model.policy.mlp_extractor.policy_net, model.policy.action_net)
+    exported = export(actor, folder / "actor.onnx", {"obs": torch.zeros(1, 3)}, ["action"])
+    costs = [
+        open_policy(each, SPEC).step_cost
+        for each in (actor, model, offenv.load_policy(exported, normalization=False))
+    ]
+    weights = (3 + 1) * 64 + (64 + 1) * 64 + (64 + 1)
+    assert costs == pytest.approx([weights / 25_000] * 3, rel=0.01)
 
 
 def test_an_export_of_scores_of_history_and_of_a_dict(tmp_path):

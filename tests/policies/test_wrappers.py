@@ -107,3 +107,20 @@ def test_actions_that_were_never_stretched_are_flagged(recwarn):
     assert not recwarn
     with pytest.warns(offenv.InputWarning, match="level off at -1 and 1.*-3 to 3.*--rescale-actions"):
         evaluate(squashed)
+
+
+def test_a_declared_cost_passes_through_wrappers():
+    def slow(obs):
+        return obs
+
+    def cost(policy):
+        return open_policy(policy, SPEC).step_cost
+
+    assert cost(slow) == 0 < cost(offenv.one_at_a_time(slow))
+    slow.step_cost = 600
+    assert cost(slow) == cost(offenv.rescaled(offenv.with_history(slow, 2))) == 600
+    assert cost(offenv.chunked(slow, every=3)) == 200
+    assert cost(offenv.chunked(offenv.with_history(slow), every=3)) == 600  # it is asked at every step
+    slow.step_cost = "1 ms"
+    with pytest.raises(offenv.InputError, match="step_cost is '1 ms'"):
+        cost(slow)

@@ -101,6 +101,11 @@ class Policy(Protocol):
 
     @property
     def has_memory(self) -> bool: ...
+    @property
+    def step_cost(self) -> float:
+        """Nominal microseconds for one row. Never timed, so that one seed gives one result."""
+        ...
+
     def reset(self, n: int) -> Any: ...
 
     def act(self, memory: Any, observation: Array, rng: np.random.Generator) -> tuple[Any, Array]:

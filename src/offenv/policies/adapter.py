@@ -25,6 +25,7 @@ class Steps:
     act: Callable[[Any, Any, np.random.Generator], Any]
     reset: Callable[[int], Any] = _no_memory
     remember: Callable[[Any, Any], Any] = _forgets
+    step_cost: float = 0.0
 
     @property
     def has_memory(self) -> bool:

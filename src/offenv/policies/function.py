@@ -11,6 +11,7 @@ from offenv.core.spec import EnvSpec
 from offenv.policies.actions import BATCH_ADVICE, read_actions
 from offenv.policies.adapter import Steps
 from offenv.policies.calling import caller, names_rng, parameters
+from offenv.policies.cost import declared_cost
 
 
 def function_steps(function: Callable[..., Any], name: str) -> Steps:
@@ -20,7 +21,7 @@ def function_steps(function: Callable[..., Any], name: str) -> Steps:
             f"{name} takes {parameters(function)}; it must take (obs) or (obs, rng). The generator "
             "is passed only to a parameter named rng. Bind any others with functools.partial."
         )
-    return Steps(lambda memory, obs, rng: (memory, call((obs,), rng)))
+    return Steps(lambda memory, obs, rng: (memory, call((obs,), rng)), step_cost=declared_cost(function))
 
 
 class FunctionPolicy:
@@ -28,7 +29,7 @@ class FunctionPolicy:
 
     def __init__(self, steps: Steps, spec: EnvSpec, name: str) -> None:
         self._act, self._space, self._name = steps.act, spec.action_space, name
-        self._spec, self._takes_batches = spec, False
+        self._spec, self._takes_batches, self.step_cost = spec, False, steps.step_cost
 
     def reset(self, n: int) -> None:
         return None

@@ -10,6 +10,7 @@ from offenv.core.spec import EnvSpec
 from offenv.policies.actions import read_actions
 from offenv.policies.adapter import Steps
 from offenv.policies.calling import accepts, caller, parameters
+from offenv.policies.cost import declared_cost
 
 
 def memory_steps(policy: Any, name: str) -> Steps:
@@ -26,13 +27,15 @@ def memory_steps(policy: Any, name: str) -> Steps:
         raise misdeclared("act", "(memory, obs, rng) -> (memory, action)")
     if not (callable(remember) and accepts(remember, 1, 2)):
         raise misdeclared("remember", "(memory, action) -> memory")
-    return Steps(lambda memory, obs, rng: act((memory, obs), rng), policy.reset, remember)
+    return Steps(
+        lambda memory, obs, rng: act((memory, obs), rng), policy.reset, remember, declared_cost(policy)
+    )
 
 
 class MemoryPolicy:
     def __init__(self, steps: Steps, spec: EnvSpec, name: str) -> None:
         self._steps, self._spec, self._space, self._name = steps, spec, spec.action_space, name
-        self.has_memory = steps.has_memory
+        self.has_memory, self.step_cost = steps.has_memory, steps.step_cost
 
     def reset(self, n: int) -> Any:
         with users_code(f"{self._name}, in reset,", f"It is called as reset(n), here with n = {n}."):

@@ -14,15 +14,10 @@ from offenv.core.parts import leaves
 from offenv.core.spec import EnvSpec
 from offenv.core.words import listed
 from offenv.policies.adapter import Adapter, Steps
+from offenv.policies.cost import network_cost
+from offenv.policies.onnx_graph import batched_session, count_weights, element_type, open_session
 from offenv.policies.wrappers import flat
 
-_TYPES = {
-    "float": np.float32,
-    "double": np.float64,
-    "float16": np.float16,
-    "int64": np.int64,
-    "int32": np.int32,
-}
 _IN_OR_OUT = r"^(in|out|input|output|new|next|prev)_|[_.]?(in|out|input|output|new|next|prev|0|n)$"
 
 
@@ -30,11 +25,10 @@ class OnnxPolicy(Adapter):
     """Inputs other than the observation are recurrent state: zero at first, and then fed from an output."""
 
     def __init__(self, path: Path) -> None:
-        runtime = import_extra("onnxruntime", "onnx", f"Running {path}")
-        options = runtime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = 1, 4
+        for package in ("onnxruntime", "onnx"):
+            import_extra(package, "onnx", f"Running {path}")
         try:
-            self._session = runtime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+            self._session, self._weights = open_session(str(path)), count_weights(path)
         except Exception as error:  # its errors share no other class
             raise InputError(
                 f"{path} is not a whole ONNX model ({one_line(error)}). Export it again."
@@ -58,10 +52,14 @@ class OnnxPolicy(Adapter):
             raise InputError(
                 f"{self._path} has a fixed batch size of {batch}. Export it with 1, or a dynamic one."
             )
+        batched = (
+            batched_session(self._whole_path, self._session, action, fed) if batch == 1 else self._session
+        )
+        session, by_row = batched or self._session, batched is None
 
         def run(state: dict[str, Array], parts: list[Array]) -> tuple[dict[str, Array], Array]:
             feed = {name: self._shaped(name, part) for name, part in zip(seen, parts, strict=True)}
-            chosen, *following = self._session.run([action, *fed.values()], feed | state)
+            chosen, *following = map(np.asarray, session.run([action, *fed.values()], feed | state))
             if (
                 isinstance(spec.action_space, Discrete)
                 and chosen.shape[-1:] == (spec.action_space.n,)
@@ -75,18 +73,21 @@ class OnnxPolicy(Adapter):
             )
 
         def reset(n: int) -> Any:
-            return [self._zeros(fed, 1)] * n if batch == 1 else self._zeros(fed, n)
+            rows = 1 if by_row else n
+            zeros = {each.name: _zeros(each, rows) for each in session.get_inputs() if each.name in fed}
+            return [zeros] * n if by_row else zeros
 
         def act(memory: Any, obs: Any, rng: np.random.Generator) -> tuple[Any, Array]:
             by_key = isinstance(obs, Mapping) and seen[0] in leaves(obs)
             parts = [leaves(obs)[name] for name in seen] if by_key else [flat(spec, obs)]
-            if batch != 1:
+            if not by_row:
                 return run(memory or {}, parts)
             states = memory or [{}] * len(parts[0])
             rows = [run(state, [part[row : row + 1] for part in parts]) for row, state in enumerate(states)]
             return [state for state, _ in rows] if fed else None, np.concatenate([each for _, each in rows])
 
-        return Steps(act, reset) if fed else Steps(act)
+        cost = network_cost(self._weights, by_row=by_row)
+        return Steps(act, reset, step_cost=cost) if fed else Steps(act, step_cost=cost)
 
     def _observation_inputs(self, spec: EnvSpec) -> list[str]:
         if keys := [name for name in self._inputs if spec.parts and name in spec.parts.keys]:
@@ -119,14 +120,13 @@ class OnnxPolicy(Adapter):
             spare.remove(fed[name])
         return fed
 
-    def _zeros(self, states: Mapping[str, str], n: int) -> dict[str, Array]:
-        shapes = {name: [s if isinstance(s, int) else n for s in self._inputs[name].shape] for name in states}
-        return {name: np.zeros(shape, self._type(name)) for name, shape in shapes.items()}
-
     def _shaped(self, name: str, values: Array) -> Array:
         sizes = [size if isinstance(size, int) else 1 for size in self._inputs[name].shape[1:]]
         known = values.size == len(values) * np.prod(sizes)
-        return (values.reshape(len(values), *sizes) if known else values).astype(self._type(name))
+        return (values.reshape(len(values), *sizes) if known else values).astype(
+            element_type(self._inputs[name])
+        )
 
-    def _type(self, name: str) -> Any:
-        return _TYPES.get(self._inputs[name].type.removeprefix("tensor(").rstrip(")"), np.float32)
+
+def _zeros(tensor: Any, n: int) -> Array:
+    return np.zeros([size if isinstance(size, int) else n for size in tensor.shape], element_type(tensor))

@@ -12,6 +12,7 @@ import numpy as np
 from offenv.core.errors import InputError, import_extra, users_code
 from offenv.core.spec import EnvSpec
 from offenv.policies.adapter import Adapter, Steps
+from offenv.policies.cost import declared_cost, network_cost
 
 
 class TorchPolicy(Adapter):
@@ -48,7 +49,8 @@ class TorchPolicy(Adapter):
                 )
             return memory, action.cpu().double().numpy()
 
-        return Steps(act)
+        weights = sum(each.numel() for each in self._module.parameters())
+        return Steps(act, step_cost=declared_cost(self._module) or network_cost(weights))
 
 
 def _from_script(saved: bytes) -> TorchPolicy:

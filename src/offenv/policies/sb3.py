@@ -1,5 +1,6 @@
 """A Stable-Baselines3 model as a policy."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -8,8 +9,11 @@ import numpy as np
 from offenv.core.errors import InputError, import_extra, users_code
 from offenv.core.spec import EnvSpec
 from offenv.policies.adapter import Adapter, Steps, Wrapped
+from offenv.policies.cost import network_cost
 from offenv.policies.normalization import from_vec_normalize, normalized
 from offenv.policies.pytorch import running
+
+_ONLY_FOR_TRAINING = "critic|target|value_net|vf_features"  # in the names of its weights
 
 
 class Sb3Policy(Adapter):
@@ -32,7 +36,13 @@ class Sb3Policy(Adapter):
                 action, memory = self._policy.predict(obs, memory, deterministic=self._deterministic)
             return memory, action
 
-        return Steps(act, lambda n: None) if hasattr(self._policy, "lstm_actor") else Steps(act)
+        named = self._policy.named_parameters()
+        cost = network_cost(
+            sum(each.numel() for name, each in named if not re.search(_ONLY_FOR_TRAINING, name))
+        )
+        if hasattr(self._policy, "lstm_actor"):
+            return Steps(act, lambda n: None, step_cost=cost)
+        return Steps(act, step_cost=cost)
 
 
 def from_model(model: Any) -> Adapter | Wrapped:

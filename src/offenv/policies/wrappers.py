@@ -14,6 +14,8 @@ from offenv.core.parts import leaves
 from offenv.core.spec import EnvSpec, Space
 from offenv.policies.adapter import Steps, Wrapped
 
+_CALL_COST = 5.0  # nominal microseconds to call a small Python function on a row of its own
+
 
 def one_at_a_time(function: Callable[..., Any]) -> Any:
     """A policy from `function(obs)` or `function(obs, rng)` of a single observation."""
@@ -26,7 +28,7 @@ def one_at_a_time(function: Callable[..., Any]) -> Any:
             rows = range(len(next(iter(leaves(obs).values()))))
             return memory, [inner.act(None, _row(obs, row), rng)[1] for row in rows]
 
-        return Steps(act)
+        return Steps(act, step_cost=inner.step_cost + _CALL_COST)
 
     return Wrapped(function, wrap)
 
@@ -88,7 +90,10 @@ def with_history(policy: Any, observations: int = 1, actions: int = 0, *, fill: 
             given = (*past.actions[:-1], command.reshape(len(command), -1))[:actions]
             return _Past(inner.remember(past.inner, command), past.observations, given)
 
-        return Steps(act, lambda n: _Past(inner.reset(n), (), (np.zeros((n, width)),) * actions), remember)
+        def reset(n: int) -> _Past:
+            return _Past(inner.reset(n), (), (np.zeros((n, width)),) * actions)
+
+        return Steps(act, reset, remember, inner.step_cost)
 
     return Wrapped(policy, wrap, inner_spec)
 
@@ -126,7 +131,8 @@ def chunked(policy: Any, every: int, latency: int = 0) -> Any:
         def remember(plans: _Plans, command: Array) -> _Plans:
             return plans._replace(inner=inner.remember(plans.inner, command))
 
-        return Steps(act, lambda n: _Plans(inner.reset(n), 0, ()), remember)
+        cost = inner.step_cost if inner.has_memory else inner.step_cost / every
+        return Steps(act, lambda n: _Plans(inner.reset(n), 0, ()), remember, cost)
 
     return Wrapped(policy, wrap)
 

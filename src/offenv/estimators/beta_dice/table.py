@@ -47,6 +47,10 @@ class _Straying:
     def has_memory(self) -> bool:
         return self.policy.has_memory
 
+    @property
+    def step_cost(self) -> float:
+        return self.policy.step_cost
+
     def reset(self, n: int) -> Any:
         return self.policy.reset(n)
 
