@@ -7,10 +7,17 @@ from typing import Any
 
 from offenv.core.errors import InputError, users_code, warn
 from offenv.core.references import load_object
-from offenv.policies.normalization import load_statistics, normalized, statistics_beside
+from offenv.policies.normalization import (
+    Statistics,
+    load_statistics,
+    normalized,
+    only_statistics_beside,
+    statistics_beside,
+)
 from offenv.policies.onnx import OnnxPolicy
 from offenv.policies.pytorch import load_module
 from offenv.policies.sb3 import load_zip
+from offenv.policies.vec_normalize import Training
 from offenv.policies.wrappers import rescaled
 
 MODELS = (".onnx", ".zip", ".pt", ".pth")
@@ -32,25 +39,27 @@ def load_policy(
         rescale_actions: Stretches actions from -1..1 to the action space.
         deterministic: False lets a Stable-Baselines3 policy draw its actions, as in training.
     """
-    path, needs_statistics = Path(source), None
+    path, training = Path(source), None
     kind = path.suffix.lower()
     if kind not in MODELS:
         policy = _from_code(fspath(source))
     elif kind == ".onnx":
         policy = OnnxPolicy(_readable(path, allow_pickle))
     elif kind == ".zip":
-        policy, needs_statistics = load_zip(_readable(path, allow_pickle), deterministic)
+        policy, training = load_zip(_readable(path, allow_pickle), deterministic)
     else:
         policy = load_module(_readable(path, allow_pickle))
 
     if not isinstance(normalization, bool):
-        stored = Path(normalization)
-    elif normalization and kind in MODELS and needs_statistics is not False:
-        stored = _found_beside(path, bool(needs_statistics))
+        statistics = load_statistics(_readable(Path(normalization), allow_pickle))
+    elif not normalization or kind not in MODELS:
+        statistics = None
+    elif training is None:
+        statistics = _beside_export(path, allow_pickle)
     else:
-        stored = None
-    if stored is not None and (statistics := load_statistics(_readable(stored, allow_pickle))) is not None:
-        policy = normalized(policy, statistics)
+        statistics = _beside_zip(path, training)
+    if statistics is not None:
+        policy = normalized(policy, statistics) if training is None else training.wrap(policy, statistics)
     return rescaled(policy) if rescale_actions else policy
 
 
@@ -69,21 +78,46 @@ def _from_code(reference: str) -> Any:
         return policy()
 
 
-def _found_beside(model: Path, needed: bool) -> Path | None:
-    stored = statistics_beside(model)
-    if stored is None and needed:
+def _beside_export(model: Path, allow_pickle: bool) -> Statistics | None:
+    if (stored := only_statistics_beside(model)) is None:
+        return None
+    warn(
+        f"The statistics in {stored} are taken to be {model.name}'s. If it normalises by itself, pass "
+        "normalization=False (--normalization none)."
+    )
+    return load_statistics(_readable(stored, allow_pickle))
+
+
+def _beside_zip(model: Path, training: Training) -> Statistics | None:
+    needed = training.was_normalized()
+    if needed is None:
+        return _that_fit(model, training)
+    if not needed:
+        return None
+    if (stored := only_statistics_beside(model)) is None:
         raise InputError(
             f"{model} was trained with VecNormalize, but its statistics are not beside it, and without them "
-            "it "
-            "would act on the wrong numbers. Name the file from VecNormalize's save() with normalization=, "
-            "or pass normalization=False (--normalization none) if only rewards were normalised."
+            "it would act on the wrong numbers. Name the file from VecNormalize's save() with "
+            "normalization=, or pass normalization=False (--normalization none) if only rewards were "
+            "normalised."
         )
-    if stored is not None and not needed:
-        warn(
-            f"The statistics in {stored} are taken to be {model.name}'s. If it normalises by itself, pass "
-            "normalization=False (--normalization none)."
-        )
-    return stored
+    return load_statistics(stored)
+
+
+def _that_fit(model: Path, training: Training) -> Statistics | None:
+    """Statistics beside an off-policy model may be a neighbour's, so they must fit its last observation."""
+    for stored in statistics_beside(model):
+        statistics = load_statistics(stored)
+        fit = statistics is not None and training.was_normalized_by(statistics)
+        if fit:
+            return statistics
+        if fit is None:
+            warn(
+                f"The statistics in {stored} do not clearly fit {model.name}, so they are not used. If it "
+                "was trained with them, name them with normalization=. If not, pass normalization=False "
+                "(--normalization none)."
+            )
+    return None
 
 
 def _readable(path: Path, allow_pickle: bool) -> Path:

@@ -1,7 +1,6 @@
 """The statistics that a policy's observations were normalised with, frozen."""
 
 import json
-import pickle
 import re
 from collections.abc import Mapping
 from dataclasses import replace
@@ -14,6 +13,7 @@ from offenv.core.arrays import Array
 from offenv.core.errors import InputError, import_extra, users_code
 from offenv.core.spec import EnvSpec
 from offenv.policies.adapter import Steps, Wrapped
+from offenv.policies.gym_pickles import unpickle
 
 SUFFIXES = (".pkl", ".npz", ".json")
 
@@ -35,14 +35,20 @@ class Scale(NamedTuple):
 Statistics = Scale | dict[str, Scale]  # by key, for a Dict
 
 
-def normalized(policy: Any, known: Statistics) -> Wrapped:
-    def scaled(obs: Any) -> Any:
-        if isinstance(known, Scale):
-            return known(obs)
-        return {key: known[key](part) if key in known else part for key, part in obs.items()}
+def normalize(statistics: Statistics, obs: Any) -> Any:
+    if isinstance(statistics, Scale) == isinstance(obs, Mapping):
+        raise InputError(
+            "Of the policy's statistics and its observations, only one is a Dict. Use the statistics that it "
+            "was trained with."
+        )
+    if isinstance(statistics, Scale):
+        return statistics(obs)
+    return {key: statistics[key](part) if key in statistics else part for key, part in obs.items()}
 
+
+def normalized(policy: Any, statistics: Statistics) -> Wrapped:
     def wrap(inner: Steps, spec: EnvSpec) -> Steps:
-        return replace(inner, act=lambda memory, obs, rng: inner.act(memory, scaled(obs), rng))
+        return replace(inner, act=lambda memory, obs, rng: inner.act(memory, normalize(statistics, obs), rng))
 
     return Wrapped(policy, wrap)
 
@@ -64,7 +70,7 @@ def load_statistics(path: Path) -> Statistics | None:
     if path.suffix.lower() == ".pkl":
         import_extra("stable_baselines3", "sb3", f"Loading {path}")
         with users_code(f"Loading {path}", "It should be a whole file from VecNormalize's save()."):
-            return from_vec_normalize(pickle.loads(path.read_bytes()))
+            return from_vec_normalize(unpickle(path.read_bytes()))
     advice = "It should be .npz or .json, with `mean`, `std` or `var`, and perhaps `clip`."
     with users_code(f"Loading {path}", advice):
         stored = dict(np.load(path)) if path.suffix.lower() == ".npz" else json.loads(path.read_bytes())
@@ -81,7 +87,7 @@ def load_statistics(path: Path) -> Statistics | None:
     return found
 
 
-def statistics_beside(model: Path) -> Path | None:
+def statistics_beside(model: Path) -> list[Path]:
     """Named for the model, as SB3's checkpoints are; or else the only ones, as in RL Zoo's folders."""
     nearby = [file for folder in (model.parent, model.with_suffix("")) for file in sorted(folder.glob("*"))]
     found = [
@@ -94,7 +100,11 @@ def statistics_beside(model: Path) -> Path | None:
         return re.sub(r"(vec_?|obs_?)?norm(ali[sz](ation|er?))?|obs_?rms|stats|[\W_]", "", name.lower())
 
     own = [file for file in found if owner(file.stem) == owner(model.stem)]
-    found = own or [file for file in found if not owner(file.stem)]
+    return own or [file for file in found if not owner(file.stem)]
+
+
+def only_statistics_beside(model: Path) -> Path | None:
+    found = statistics_beside(model)
     if len(found) > 1:
         raise InputError(
             f"Both {found[0]} and {found[1]} may be {model}'s statistics. Choose with normalization=."

@@ -10,15 +10,13 @@ import numpy as np
 
 from offenv.core.arrays import Array
 from offenv.core.errors import import_extra
+from offenv.policies.row_check import TRIAL_SCALES, rows_agree
 
 if TYPE_CHECKING:
     from onnx import GraphProto, TensorProto
     from onnxruntime import InferenceSession
 
 _TYPES = {"double": np.float64, "float16": np.float16, "int64": np.int64, "int32": np.int32}
-# The sizes of the trial rows. The last is not compared: it is there to upset a graph that mixes rows.
-_SCALES = np.append(np.geomspace(0.03, 10, 16), 1e4)
-_TOLERANCE = 1e-4  # of a row's largest output: a batch may add its float32 terms in another order
 
 
 def open_session(model: str | bytes) -> "InferenceSession":
@@ -97,19 +95,14 @@ def _agree(
 ) -> bool:
     """Checks a batch against its rows. `inputs` and `outputs` give each tensor's batch axis."""
     rng = np.random.default_rng(0)
-    rows = [{each.name: _trial(each, scale, rng) for each in single.get_inputs()} for scale in _SCALES]
+    rows = [{each.name: _trial(each, scale, rng) for each in single.get_inputs()} for scale in TRIAL_SCALES]
     batch = {name: np.concatenate([row[name] for row in rows], axis) for name, axis in inputs.items()}
     together = batched.run([*outputs], batch)
-    apart = zip(*(single.run([*outputs], row) for row in rows[:-1]), strict=True)
-    for axis, whole, pieces in zip(outputs.values(), together, apart, strict=True):
-        found, expected = np.moveaxis(np.asarray(whole, float), axis, 0), np.array(pieces, float)
-        if len(found) != len(rows):
-            return False
-        found, expected = found[:-1].reshape(len(pieces), -1), expected.reshape(len(pieces), -1)
-        close = np.abs(found - expected) <= _TOLERANCE * np.abs(expected).max(axis=1, keepdims=True) + 1e-6
-        if not close.all() or (expected == expected[0]).all():  # outputs that never vary prove nothing
-            return False
-    return True
+    apart = zip(*(single.run([*outputs], row) for row in rows), strict=True)
+    return all(
+        rows_agree(np.moveaxis(np.asarray(whole), axis, 0), np.array(pieces))
+        for axis, whole, pieces in zip(outputs.values(), together, apart, strict=True)
+    )
 
 
 def _trial(tensor: Any, scale: float, rng: np.random.Generator) -> Array:

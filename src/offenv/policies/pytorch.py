@@ -1,7 +1,6 @@
 """A PyTorch module as a policy."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -9,10 +8,13 @@ from zipfile import ZipFile, is_zipfile
 
 import numpy as np
 
+from offenv.core.arrays import Array
 from offenv.core.errors import InputError, import_extra, users_code
 from offenv.core.spec import EnvSpec
 from offenv.policies.adapter import Adapter, Steps
 from offenv.policies.cost import declared_cost, network_cost
+from offenv.policies.torch_calls import forward, running
+from offenv.policies.torch_state import recurrent_steps, starting_state
 
 
 class TorchPolicy(Adapter):
@@ -29,48 +31,20 @@ class TorchPolicy(Adapter):
         return _from_script, (saved.getvalue(),)
 
     def bind(self, spec: EnvSpec) -> Steps:
-        torch = import_extra("torch", "torch", "A PyTorch policy")
-        like = next(self._module.parameters(), torch.zeros(1))
-
-        def tensor(obs: Any) -> Any:
-            if isinstance(obs, Mapping):
-                return {key: tensor(part) for key, part in obs.items()}
-            return torch.as_tensor(
-                obs, dtype=like.dtype if obs.dtype.kind == "f" else None, device=like.device
-            )
-
-        def act(memory: Any, obs: Any, rng: np.random.Generator) -> tuple[Any, Any]:
-            with running(self._module, rng):
-                action = self._module(tensor(obs))
-            if not isinstance(action, torch.Tensor):
-                raise InputError(
-                    f"The PyTorch policy returned a {type(action).__name__}. Wrap it in a module whose "
-                    "forward returns the actions alone, as one tensor."
-                )
-            return memory, action.cpu().double().numpy()
-
         weights = sum(each.numel() for each in self._module.parameters())
-        return Steps(act, step_cost=declared_cost(self._module) or network_cost(weights))
+        if start := starting_state(self._module, spec):
+            steps = recurrent_steps(self._module, start, spec, weights)
+        else:
+            steps = Steps(self._act, step_cost=network_cost(weights))
+        return replace(steps, step_cost=declared_cost(self._module) or steps.step_cost)
+
+    def _act(self, memory: Any, obs: Any, rng: np.random.Generator) -> tuple[Any, Array]:
+        with running(self._module, rng):
+            return memory, forward(self._module, obs)
 
 
 def _from_script(saved: bytes) -> TorchPolicy:
     return TorchPolicy(import_extra("torch", "torch", "A PyTorch policy").jit.load(BytesIO(saved)))
-
-
-@contextmanager
-def running(module: Any, rng: np.random.Generator) -> Iterator[None]:
-    """With random numbers that follow offenv's seed. The user's module and generator stay as they were."""
-    torch = import_extra("torch", "torch", "A PyTorch policy")
-    modes = [(each, getattr(each, "training", False)) for each in module.modules()]
-    with torch.no_grad(), torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(int(rng.spawn(1)[0].integers(2**63)))
-        for each, _ in modes:
-            each.training = False
-        try:
-            yield
-        finally:
-            for each, training in modes:
-                each.training = training
 
 
 def load_module(path: Path) -> TorchPolicy:

@@ -25,8 +25,7 @@ def one_at_a_time(function: Callable[..., Any]) -> Any:
             raise InputError("one_at_a_time takes a function. A policy with memory must take batches.")
 
         def act(memory: Any, obs: Any, rng: np.random.Generator) -> tuple[Any, Any]:
-            rows = range(len(next(iter(leaves(obs).values()))))
-            return memory, [inner.act(None, _row(obs, row), rng)[1] for row in rows]
+            return memory, [inner.act(None, rows_of(obs, row), rng)[1] for row in range(row_count(obs))]
 
         return Steps(act, step_cost=inner.step_cost + _CALL_COST)
 
@@ -140,7 +139,7 @@ def chunked(policy: Any, every: int, latency: int = 0) -> Any:
 def flat(spec: EnvSpec, obs: Any) -> Array:
     """`(n, columns)`, from a batch as the user's code knows it."""
     if spec.parts is not None:
-        return spec.parts.join(obs, (len(next(iter(leaves(obs).values()))),))
+        return spec.parts.join(obs, (row_count(obs),))
     return obs.reshape(len(obs), -1)
 
 
@@ -148,8 +147,12 @@ def _width(space: Space) -> int:
     return int(np.prod(space.shape or 1))
 
 
-def _row(obs: Any, row: int) -> Any:
-    return {key: _row(part, row) for key, part in obs.items()} if isinstance(obs, Mapping) else obs[row]
+def row_count(obs: Any) -> int:
+    return len(next(iter(leaves(obs).values())))
+
+
+def rows_of(obs: Any, rows: int | list[int]) -> Any:
+    return {key: rows_of(part, rows) for key, part in obs.items()} if isinstance(obs, Mapping) else obs[rows]
 
 
 def _checked_chunk(chunk: Array, needed: int) -> Array:
