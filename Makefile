@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint clean
+.PHONY: demo test test-all lint clean
 
 demo: .venv/.runtime
 	$(BIN)/offenv demo
@@ -9,7 +9,11 @@ demo: .venv/.runtime
 test: .venv/.dev
 	$(BIN)/pytest -n 2
 
-lint: .venv/.dev
+test-all: .venv/.dev-torch
+	$(MAKE) test
+
+# pyright needs PyTorch's types.
+lint: .venv/.dev-torch
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/pyright
@@ -28,3 +32,7 @@ $(BIN)/python:
 .venv/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[dev]"
 	touch $@ .venv/.runtime
+
+.venv/.dev-torch: .venv/.dev
+	$(BIN)/python -m pip install --quiet --editable ".[dev-torch]"
+	touch $@

@@ -19,6 +19,8 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
     module = ModuleType("example")
     monkeypatch.setitem(sys.modules, "example", module)
     for example in examples(page):
+        if re.search(r"^(import|from) (torch|stable_baselines3)", example, re.MULTILINE):
+            pytest.importorskip("torch", reason=f"the rest of {page.name} needs PyTorch: run make test-all")
         exec(compile(example, page.name, "exec"), vars(module))
 
 

@@ -8,9 +8,7 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from logs import writers
-from stable_baselines3 import PPO
 from typer.testing import CliRunner
 
 import offenv
@@ -79,8 +77,11 @@ def test_each_format_has_a_recipe_that_works(tmp_path):
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning", "ignore::UserWarning")
 def test_each_kind_of_policy_file_has_a_recipe_that_works():
+    sb3 = pytest.importorskip("stable_baselines3", reason="needs PyTorch: run make test-all")
+    import torch
+
     Path("robot.py").write_text(ROBOT)
-    model, module = PPO("MlpPolicy", "MountainCarContinuous-v0"), torch.nn.Linear(2, 1)
+    model, module = sb3.PPO("MlpPolicy", "MountainCarContinuous-v0"), torch.nn.Linear(2, 1)
     model.save("ppo.zip")
     torch.save(module, "actor.pt")
     torch.onnx.export(module, (torch.zeros(1, 2),), "actor.onnx", dynamo=False)

@@ -7,12 +7,8 @@ from copy import deepcopy
 import gymnasium
 import numpy as np
 import pytest
-import torch
 from gymnasium.spaces import Box, Dict, Discrete
 from logs.writers import json_episodes
-from stable_baselines3 import DQN, PPO, SAC
-from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.vec_env import VecNormalize
 from typer.testing import CliRunner
 
 import offenv
@@ -22,6 +18,13 @@ from offenv.core.parts import Parts
 from offenv.core.shipping import Crate
 from offenv.core.spec import EnvSpec
 from offenv.policies.open import open_policy, recognised
+
+pytest.importorskip("stable_baselines3", reason="needs PyTorch: run make test-all")
+
+import torch
+from stable_baselines3 import DQN, PPO, SAC
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import VecNormalize
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::DeprecationWarning", "ignore::FutureWarning", "ignore::UserWarning"
