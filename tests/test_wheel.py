@@ -9,9 +9,9 @@ from pathlib import Path
 WITHOUT_EXTRAS = """
 import sys
 sys.modules.update(mujoco=None, matplotlib=None, distributed=None)
-import offenv.cli.main
+import offenv.__main__
 assert "unpacked" in offenv.__file__
-offenv.cli.main.main()
+offenv.__main__.main()
 """
 
 

@@ -10,6 +10,7 @@ import typer
 import offenv
 from offenv.cli.inspection_text import describe_inspection
 from offenv.cli.log_options import Json, LogOptions, split
+from offenv.cli.outputs import check_grounding, check_report
 from offenv.cli.request import Grounded, Inputs, Report, Request, Scheduler, Seed, WorkerCount
 from offenv.cli.shared import takes
 from offenv.cli.terminal import BAD_INPUT, UNSUPPORTED, show, working
@@ -19,7 +20,6 @@ from offenv.core.options import BacktestOptions, GroundOptions, Options
 from offenv.core.results import FORMAT_VERSION, Estimate, describe
 from offenv.core.words import listed
 from offenv.parallel.cluster import connected
-from offenv.storage.atomic import check_destination
 
 app = typer.Typer(
     help="Predict how a policy will do on the real system, from a simulator and logs of other controllers.",
@@ -36,7 +36,7 @@ def demo(seed: Seed = 0, report: Report = None, as_json: Json = False) -> None:
     with working():
         from offenv.bench.demo import STORY, run_demo
 
-        check_destination(report)
+        check_report(report)
         estimate, truth = run_demo(seed)
     show(f"{STORY}\n\n{describe(estimate, truth)}", {**estimate.to_dict(), "truth": truth}, as_json)
     _finish(estimate, report, [estimate])
@@ -53,6 +53,7 @@ def evaluate(
 ) -> None:
     """Estimate one policy's real return. Exit status: 0 done, 2 bad input, 3 done but unsupported."""
     with working():
+        check_report(request.report, request.paths())
         (label, policy), *others = request.policies().items()
         if others:
             raise InputError(
@@ -74,6 +75,7 @@ def compare(
 ) -> None:
     """Estimate and rank several policies. Exit status 3 means that at least one is unsupported."""
     with working():
+        check_report(request.report, request.paths())
         policies, arguments = request.policies(), request.arguments()
         with connected(workers, scheduler) as client:
             estimates = offenv.compare(policies, grounded=grounded, client=client, **arguments)
@@ -90,6 +92,7 @@ def backtest(
 ) -> None:
     """Predict each logged policy from the others' episodes, and score that against its own."""
     with working():
+        check_report(request.report, request.paths())
         policies, arguments = request.policies(), request.arguments()
         with connected(workers, scheduler) as client:
             result = offenv.backtest(policies, client=client, **arguments)
@@ -109,8 +112,8 @@ def ground(
     with working():
         if not (path := out or inputs.from_study.get("grounded")):
             raise InputError("There is nowhere to save it. Give --out, or a --study that has grounded.")
-        logs, simulator = inputs.logs_path(Path(path)), inputs.simulator()
-        better = offenv.ground(simulator, offenv.read_logs(logs, **inputs.for_read_logs()), **inputs.options)
+        check_grounding(Path(path), inputs.paths())
+        better = offenv.ground(inputs.simulator(), inputs.read_logs(), **inputs.options)
         better.save(path)
     text = f"The simulator, corrected with {listed(better.corrections or ['nothing'])}, is in {path}"
     record = {"format_version": FORMAT_VERSION, "path": str(path), "corrections": better.corrections}
@@ -149,7 +152,7 @@ def report(
         from offenv.report.page import report_saved
 
         out = out or result.parent / f"{result.stem}.html"
-        check_destination(out, result)
+        check_report(out, [result])
         report_saved(result, out)
     print(f"The report is in {out}")
 
@@ -200,4 +203,5 @@ def _finish(result: Any, report: Path | None, estimates: Iterable[Estimate]) -> 
 
 
 def main() -> None:
+    """Serves scripts that were installed before `offenv.__main__` became the entry point."""
     app(prog_name="offenv")

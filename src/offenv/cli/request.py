@@ -1,5 +1,6 @@
 """The options that `evaluate`, `compare`, `backtest` and `ground` share, and what they load."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,8 +10,8 @@ import typer
 import offenv
 from offenv.cli.loading import keyword_options, load_simulator, named
 from offenv.cli.log_options import LogOptions
+from offenv.core.episodes import Logs
 from offenv.core.errors import InputError
-from offenv.storage.atomic import check_destination
 
 Seed = Annotated[int, typer.Option(help="One seed gives one result.")]
 Report = Annotated[Path | None, typer.Option(metavar="out.html", help="Also write a report to this file.")]
@@ -43,13 +44,14 @@ class Inputs(LogOptions):
         options = self.from_study.get("sim_options", {}) if "sim" in self.from_study else {}
         return load_simulator(self.sim, options | keyword_options(self.sim_option or []))
 
-    def logs_path(self, destination: Path | None) -> Path:
-        """Once it is clear that `destination` can be written, and would overwrite no input."""
+    def read_logs(self) -> Logs:
         if self.logs is None:
             raise InputError("The logs are missing. Give --logs, or a --study that has them.")
-        for source in (Path(self.logs), self.study):
-            check_destination(destination and Path(destination), source)
-        return self.logs
+        return offenv.read_logs(self.logs, **self.for_read_logs())
+
+    def paths(self) -> list[Path]:
+        """Lists the files and folders that the options name, which no output may replace."""
+        return [_file_of(each) for each in (self.study, self.logs, self.sim) if each]
 
 
 @dataclass(frozen=True)
@@ -99,9 +101,15 @@ class Request(Inputs):
 
     def arguments(self) -> dict[str, Any]:
         """For the function of the same name as the command."""
-        logs = self.logs_path(self.report)
-        simulator = self._simulator_or_rollouts()
-        return {"sim": simulator, "logs": offenv.read_logs(logs, **self.for_read_logs()), **self.options}
+        return {"sim": self._simulator_or_rollouts(), "logs": self.read_logs(), **self.options}
+
+    def paths(self) -> list[Path]:
+        sources = [own["source"] for own in self._chosen().values()] + [*self._rollouts().values()]
+        return [*super().paths(), *map(_file_of, sources)]
+
+    def _rollouts(self) -> dict[str, str]:
+        files = {name: own["rollouts"] for name, own in self._chosen().items() if "rollouts" in own}
+        return files | named(self.rollouts or [], "--rollouts")
 
     def _chosen(self) -> dict[str, dict[str, Any]]:
         listed = self.from_study.get("policies", {})
@@ -114,9 +122,7 @@ class Request(Inputs):
         } or listed
 
     def _simulator_or_rollouts(self) -> Any:
-        chosen = self._chosen()
-        files = {name: own["rollouts"] for name, own in chosen.items() if "rollouts" in own}
-        files |= named(self.rollouts or [], "--rollouts")
+        chosen, files = self._chosen(), self._rollouts()
         overridden = self.sim is not None and "sim" not in self.from_study
         if self.sim is not None and files and overridden == bool(self.rollouts):
             raise InputError("There is both a simulator and files of its rollouts. Give one or the other.")
@@ -128,3 +134,7 @@ class Request(Inputs):
         if self.sim is None:
             raise InputError("The simulator is missing. Give --sim or --rollouts, or a --study that has one.")
         return self.simulator()
+
+
+def _file_of(reference: str | Path) -> Path:
+    return Path(re.sub(r"(?<=\.py):\w+$", "", str(reference)))

@@ -12,6 +12,7 @@ import typer
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
+from offenv.cli.interrupts import was_interrupted
 from offenv.core.errors import InputError, InputWarning
 from offenv.core.progress import Advance, reporting_to
 
@@ -29,6 +30,11 @@ def working() -> Iterator[None]:
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr)
         raise typer.Exit(BAD_INPUT) from None
+    except SystemExit as error:  # its status would pass for ours
+        print(f"Error: Your code called sys.exit({error.code!r}). It must return.", file=sys.stderr)
+        raise typer.Exit(BAD_INPUT) from None
+    if was_interrupted():
+        raise KeyboardInterrupt
 
 
 def show(text: str, record: dict[str, Any], as_json: bool) -> None:
@@ -38,6 +44,7 @@ def show(text: str, record: dict[str, Any], as_json: bool) -> None:
 @contextmanager
 def _stdout_diverted() -> Iterator[None]:
     """Users' code may print, from Python or from C, and that must not end up among the JSON."""
+    sys.stdout.flush()  # or a result that is still in the buffer would be diverted too
     original = os.dup(1)
     os.dup2(2, 1)
     try:

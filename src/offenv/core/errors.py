@@ -26,6 +26,11 @@ def users_code(what: str, advice: str) -> Iterator[None]:
         yield
     except InputError:
         raise
+    except SystemExit as error:
+        raise InputError(
+            f"{what} called sys.exit({error.code!r}). It must return. Put any script's own work under "
+            'if __name__ == "__main__".'
+        ) from error
     except Exception as error:
         raise InputError(f"{what} raised {type(error).__name__}: {error}. {advice}") from error
 

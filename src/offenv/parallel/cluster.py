@@ -1,15 +1,18 @@
 """A Dask client for `--workers` or `--scheduler`."""
 
+import asyncio
 import logging
+import signal
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from multiprocessing import resource_tracker
 from typing import Any
 
 from offenv.core.cores import VARIABLE, usable_cores
 from offenv.core.errors import InputError, import_extra, one_line
 
 _MOST_WORKERS = 256
-_CONNECTING = 10  # seconds
+_CONNECTING, _CLOSING = 10, 1  # seconds
 # A terminal sends Ctrl-C to every process of the job, and it is for this one to end the others.
 _IGNORE_CTRL_C = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"
 
@@ -27,7 +30,10 @@ def connected(workers: int | None, scheduler: str | None) -> Iterator[Any]:
     dask = import_extra("distributed", "dask", "Running on a cluster")
     with ExitStack() as stack:
         if workers is not None:
-            client = dask.Client(stack.enter_context(local_cluster(workers)), set_as_default=False)
+            with _ctrl_c_blocked():
+                cluster = stack.enter_context(local_cluster(workers))
+            stack.callback(_end_workers, cluster)
+            client = dask.Client(cluster, set_as_default=False)
         else:
             client = _join(dask, scheduler or "")
         stack.callback(client.close)
@@ -50,6 +56,30 @@ def local_cluster(workers: int) -> Any:
         # Otherwise JAX gives the first worker most of a GPU's memory.
         env={VARIABLE: str(max(usable_cores() // workers, 1)), "XLA_PYTHON_CLIENT_PREALLOCATE": "false"},
     )
+
+
+@contextmanager
+def _ctrl_c_blocked() -> Iterator[None]:
+    """Workers inherit this, which covers the seconds before they can run `_IGNORE_CTRL_C`."""
+    if not hasattr(signal, "pthread_sigmask"):  # Windows
+        yield
+        return
+    resource_tracker.ensure_running()  # starting it would lift the block
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _end_workers(cluster: Any) -> None:
+    """Left to itself, Dask gives a busy worker five seconds to finish work that nobody wants any more."""
+
+    async def end() -> None:
+        closing = [nanny.close(timeout=_CLOSING) for nanny in cluster.workers.values()]
+        await asyncio.gather(*closing, return_exceptions=True)
+
+    cluster.sync(end)
 
 
 def _join(dask: Any, address: str) -> Any:

@@ -39,7 +39,7 @@ def starting_state(module: "Module", spec: EnvSpec) -> Buffers:
             with running(module, np.random.default_rng(0)), holding(module, saved) as after:
                 answers.append(forward(module, spec.as_given(row)))
             changed |= {name for name in saved if not after[name].equal(saved[name])}
-    except Exception:  # the first real call reports it, with the real observation
+    except (Exception, SystemExit):  # the first real call reports it, with the real observation
         return {}
     if not np.allclose(*answers, atol=1e-6, equal_nan=True):
         if isinstance(module, import_extra("torch", "torch", "A PyTorch policy").jit.ScriptModule):

@@ -45,7 +45,10 @@ class Helper:
     def __init__(self, crate: Crate, expected: Array) -> None:
         self.ready = False
         command = [sys.executable, "-P", "-m", __name__]
-        self._process: Any = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        # In a session of its own, so that Ctrl-C does not reach it while it starts.
+        self._process: Any = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
+        )
         self.close = weakref.finalize(self, _end, self._process)
         threading.Thread(target=self._introduce, args=(crate, expected), daemon=True).start()
 
