@@ -12,6 +12,7 @@ from offenv.bench.gaps import slider_task
 from offenv.bench.machines import Feedback, Slider
 from offenv.cli.loading import keyword_options, load_simulator
 from offenv.cli.main import app
+from offenv.cli.study_file import read_study
 from offenv.simulators.open import open_simulator
 
 TASK = replace(slider_task(Slider(), Slider(mass=1.6)), horizon=10)
@@ -94,7 +95,9 @@ def test_flags_override_a_study_even_with_a_default_value(folder):
         ("[policies]", "gamma = 0.9\n[policies]", "'gamma'. It belongs above the first table"),
         ("seed = 4", "period = 0.1", "It belongs under [logs]"),
         ("rescale_actions", "rescale", "[policies.half soft]: there is no key 'rescale'"),
-        ("seed = 4", 'seed = "4"', "seed is '4', and should be a whole number"),
+        ("seed = 4", 'seed = "four"', "seed is 'four', and should be a whole number"),
+        ('"simulator"', "“simulator”", r"(at line 3, column 10), in 'method = \u201csimulator"),
+        ('"runs.csv"', r'"C:\Users\runs.csv"', "single quotes"),
         ("seed = 4", "seed = ", "line 4"),
         ('path = "runs.csv"', "", "The logs are missing"),
         ("mass", "weight", "weight"),
@@ -104,6 +107,29 @@ def test_a_fault_in_a_study_is_named(folder, old, new, message):
     (folder / "faulty.toml").write_text(STUDY.replace(old, new))
     done = run("compare", "--study", folder / "faulty.toml")
     assert done.exit_code == 2 and message in done.stderr
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        STUDY.replace("= 10", '= "10"').replace("= 4", '= "4"').replace("true", '"true"'),
+        STUDY.replace(" = ", "\xa0=\xa0"),
+        STUDY.replace('"simulator"', '"Simulator. "'),
+        STUDY.replace("\n", "\r\n"),
+        f"```toml{STUDY}```\n",
+    ],
+)
+def test_a_messy_study_with_one_meaning_is_read(folder, text):
+    (folder / "messy.toml").write_bytes(text.encode())
+    assert read_study(folder / "messy.toml") == read_study(folder / "study.toml")
+
+
+def test_quoted_text_in_a_study_is_kept_as_it_is(tmp_path):
+    policy = 'policies.a = { source = "a.onnx", normalization = "none" }'
+    (tmp_path / "study.toml").write_text(f"logs.action = 'Motor\xa01'\nlogs.episode = '7'\n{policy}", "utf-8")
+    study = read_study(tmp_path / "study.toml")
+    assert (study["action"], study["episode"]) == ("Motor\xa01", "7")
+    assert study["policies"]["a"]["normalization"] is False
 
 
 def test_evaluate_wants_one_policy(folder):

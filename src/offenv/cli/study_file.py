@@ -1,6 +1,8 @@
 """A study file: the options of a command, in TOML. Its paths start from its own folder."""
 
+import re
 import tomllib
+import unicodedata
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -27,22 +29,18 @@ _KINDS: dict[str, dict[str, Any]] = {
     "policies": {"source": str, "rollouts": str, "normalization": str | bool}
     | {"rescale_actions": bool, "deterministic": bool},
 }
+_KEYWORDS = ("method", "starts", "beta", "readout", "ended_early")
+# What pasting from a web page leaves: no-break spaces and a Markdown fence. The group spares quoted text.
+_PASTED = re.compile(r"""("(?:\\.|[^"\\\n])*"|'[^'\n]*')|[\xa0\u202f]|^```\w*""", re.MULTILINE)
 
 
 def read_study(path: Path) -> dict[str, Any]:
     """By the names of the command's options. `policies` has each policy's own, by its name."""
-    try:
-        stored = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-    except ValueError as error:
-        raise InputError(f"{path} is not TOML in UTF-8: {error}. Correct it there.") from None
 
     def section(value: Any, kind: str, where: str, short: str) -> dict[str, Any]:
         """Text stands for a table that has only the key `short`."""
         table = {short: value} if isinstance(value, str) else value
-        _check(table, _KINDS[kind], f"{path}{f', [{where}]' if where else ''}")
-        return dict(table)
+        return _checked(table, _KINDS[kind], f"{path}{f', [{where}]' if where else ''}")
 
     def beside(reference: Any) -> Any:
         if not isinstance(reference, str):
@@ -52,7 +50,7 @@ def read_study(path: Path) -> dict[str, Any]:
     def if_file(reference: Any) -> Any:
         return beside(reference) if isinstance(reference, str) and ".py:" in reference else reference
 
-    study = section(stored, "", "", "")
+    study = section(_parse(path), "", "", "")
     sim, logs = (
         section(study.pop("sim", {}), "sim", "sim", "source"),
         section(study.pop("logs", {}), "logs", "logs", "path"),
@@ -68,6 +66,8 @@ def read_study(path: Path) -> dict[str, Any]:
         policy = section(value, "policies", f"policies.{name}", "source")
         if "source" not in policy:
             raise InputError(f"{path}, [policies.{name}] has no source. Name its file, or file.py:name.")
+        if policy.get("normalization") == "none":  # as the flag spells it
+            policy["normalization"] = False
         is_module = ":" in policy["source"] and ".py:" not in policy["source"]
         policies[name] = {
             key: each if key == "source" and is_module else beside(each) for key, each in policy.items()
@@ -75,9 +75,27 @@ def read_study(path: Path) -> dict[str, Any]:
     return {key: value for key, value in study.items() if value is not None} | {"policies": policies}
 
 
-def _check(table: Any, kinds: Mapping[str, Any], where: str) -> None:
+def _parse(path: Path) -> dict[str, Any]:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not in UTF-8, as TOML must be: {error}. Save it as UTF-8.") from None
+    try:
+        return tomllib.loads(_PASTED.sub(lambda found: found[1] or " ", text))
+    except tomllib.TOMLDecodeError as error:
+        number = re.search(r"at line (\d+)", str(error))
+        line = text.split("\n")[int(number[1]) - 1][:200] if number else ""
+        advice = "Put a Windows path in single quotes." if "\\" in line else "Correct it there."
+        raise InputError(f"{path} is not TOML: {error}{line and f', in {line!a}'}. {advice}") from None
+
+
+def _checked(table: Any, kinds: Mapping[str, Any], where: str) -> dict[str, Any]:
+    """Gives the table with each value in its own type, so that a number may be in quotes."""
     if not isinstance(table, dict):
         raise InputError(f"{where} should be text or a table, not {table!r}.")
+    checked = {}
     for key, value in table.items():
         if key not in kinds:
             homes = [home for home, keys in _KINDS.items() if key in keys]
@@ -85,8 +103,11 @@ def _check(table: Any, kinds: Mapping[str, Any], where: str) -> None:
                 f"It belongs under [{homes[0]}]." if homes[0] else "It belongs above the first table."
             )
             raise InputError(f"{where}: there is no key {key!r}. {place or suggestion(key, list(kinds))}")
+        if key in _KEYWORDS and isinstance(value, str):
+            value = unicodedata.normalize("NFKC", value).lower().strip(" .")
         try:
-            msgspec.convert(value, kinds[key])
+            checked[key] = msgspec.convert(value, kinds[key], strict=False)
         except msgspec.ValidationError as error:
             problem = f"should be {ABOUT[key]['wanted']}" if key in ABOUT else f"has the wrong type. {error}"
             raise InputError(f"{where}: {key} is {value!r}, and {problem}.") from None
+    return checked
