@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from offenv.policies.wrappers import chunked, one_at_a_time, rescaled, with_history
     from offenv.report.page import write_report
     from offenv.simulators.gazebo.simulator import GazeboSimulator
+    from offenv.simulators.jax_env import JaxSimulator
+    from offenv.simulators.mjx import MjxSimulator
     from offenv.simulators.mujoco.simulator import MujocoSimulator
     from offenv.simulators.recorded import RecordedSimulator
 
@@ -30,6 +32,8 @@ __all__ = [
     "GroundedSimulator",
     "InputError",
     "InputWarning",
+    "JaxSimulator",
+    "MjxSimulator",
     "MujocoSimulator",
     "Parameter",
     "RecordedSimulator",
@@ -57,6 +61,8 @@ _HOMES = {
     "GroundedSimulator": "grounding.simulator",
     "InputError": "core.errors",
     "InputWarning": "core.errors",
+    "JaxSimulator": "simulators.jax_env",
+    "MjxSimulator": "simulators.mjx",
     "Parameter": "core.parameters",
     "Simulator": "core.protocols",
     "backtest": "api",

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, Dict
 
-from offenv.core.arrays import Array
+from offenv.core.arrays import Array, from_device
 from offenv.core.errors import InputError
 
 
@@ -46,7 +46,7 @@ class Parts:
         ]
 
     def join(self, observation: Mapping[str, Any], batch: tuple[int, ...] = ()) -> Array:
-        found = leaves(observation)
+        found = {key: from_device(part) for key, part in leaves(observation).items()}
         return np.concatenate([np.reshape(found[key], (*batch, -1)) for key in self._boxes], -1, dtype=float)
 
     def split(self, flat: Array) -> dict[str, Any]:

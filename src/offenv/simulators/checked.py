@@ -42,7 +42,8 @@ class CheckedSimulator:
         self.can_score = self._score is not None
         self.unlimited = bool(member(simulator, "_unlimited"))
         self.step_limit = read_count(simulator, "step_limit")
-        self.max_batch = read_count(simulator, "max_batch") or DEFAULT_MAX_BATCH
+        most = read_count(simulator, "max_batch") or read_count(simulator, "fixed_batch")
+        self.max_batch = most or DEFAULT_MAX_BATCH
         cost = read_positive(simulator, "step_cost", "the microseconds that one copy's step takes")
         self.step_cost = max(1.0, cost or _CALL_COST / self.max_batch)
         self.reset_cost = member(simulator, "_reset_cost") or self.step_cost
@@ -73,7 +74,8 @@ class CheckedSimulator:
         with users_code(
             "The simulator's reset",
             f"It is called as reset(n, rng{', parameters={name: array of n values}' if keywords else ''}), "
-            f"here with n = {n}. If that is too many, set max_batch.",
+            f"here with n = {n}. If that is too many, set max_batch. If it runs only one number of copies, "
+            "set fixed_batch.",
         ):
             result = self._simulator.reset(n, rng, **keywords)
         state, observation = unpack(result, "reset", ("state", "observation"))

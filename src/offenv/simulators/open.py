@@ -17,6 +17,7 @@ from offenv.core.parts import Parts
 from offenv.simulators.checked import CheckedSimulator
 from offenv.simulators.dicts import FlatBatch, FlatEnvironment
 from offenv.simulators.factory import call_factory, make_by_id
+from offenv.simulators.fixed_batch import checked_batch
 from offenv.simulators.gym.open import open_environments
 from offenv.simulators.gym.vector import VectorBatch
 from offenv.simulators.keywords import Keywords, KeywordSimulator, named_arguments
@@ -38,6 +39,7 @@ def open_simulator(source: Any, parameters: Mapping[str, Any] | None = None) -> 
     `parameters` says what is free, in place of the simulator's own `free_parameters`. Each name is one of
     those, a group of them, or a keyword argument of the function or of `gymnasium.make`.
     """
+    _refuse_scene(source)
     if isinstance(source, gymnasium.Env):
         spec = source.unwrapped.spec
         example = f"gymnasium.make({spec.id!r})" if spec else f"{type(source.unwrapped).__name__}(...)"
@@ -57,6 +59,15 @@ def open_simulator(source: Any, parameters: Mapping[str, Any] | None = None) -> 
     sim = _open_with_keywords(source, chosen) if _is_factory(source) else _open(source, {})
     sim.free_only(chosen)
     return sim
+
+
+def _refuse_scene(source: Any) -> None:
+    """Isaac Lab's environments are a `gymnasium.Env` by class, but each holds a whole batch."""
+    if isinstance(source, gymnasium.Env) and hasattr(source.unwrapped, "single_action_space"):
+        raise InputError(
+            "The simulator is one environment that holds many copies, as Isaac Lab's do. Wrap it in a "
+            "batched simulator with `fixed_batch`; docs/training-simulators.md has a recipe."
+        )
 
 
 def _is_factory(source: Any) -> bool:
@@ -84,6 +95,7 @@ def _open(source: Any, free: Mapping[str, Parameter]) -> CheckedSimulator:
     if _is_factory(source):
         make = partial(call_factory, source) if keywords is None else keywords.maker(keywords.nominal)
         source = make()
+        _refuse_scene(source)
     if keywords is not None and isinstance(source, VectorEnv):
         raise InputError(
             "`parameters` cannot free the arguments of a function that makes a vector environment. "
@@ -125,7 +137,7 @@ def _flat(make: Callable[..., Any], parts: Parts, /, **keywords: float) -> FlatE
 
 
 def _batched_like(parts: Parts | None, make: Callable[[], Any]) -> CheckedSimulator:
-    return CheckedSimulator(make() if parts is None else FlatBatch(make(), parts))
+    return checked_batch(make() if parts is None else FlatBatch(make(), parts))
 
 
 def _open_batched(simulator: Any, parts: Parts | None) -> CheckedSimulator:
@@ -136,7 +148,7 @@ def _open_batched(simulator: Any, parts: Parts | None) -> CheckedSimulator:
             f"It must be {_KINDS}."
         )
     skips_inactive = getattr(simulator.step, "__func__", None) is MujocoSimulator.step
-    sim = CheckedSimulator(
+    sim = checked_batch(
         simulator if parts is None else FlatBatch(simulator, parts), takes_active=skips_inactive
     )
     if sim.can_sync:

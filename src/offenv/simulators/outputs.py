@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box
 
-from offenv.core.arrays import Array
+from offenv.core.arrays import Array, from_device
 from offenv.core.errors import InputError
 from offenv.core.spec import EnvSpec
 
@@ -71,18 +71,20 @@ class Outputs:
 
     def _array(self, value: Any, what: str, shape: tuple[int, ...]) -> Array:
         try:
-            array = np.asarray(value).astype(np.float64, order="C")
+            array = np.asarray(from_device(value)).astype(np.float64, order="C")
         except (TypeError, ValueError, RuntimeError) as error:
             raise InputError(
                 f"The simulator's {self._method} returned a {type(value).__name__} as {what}, which is not "
-                f"an array of numbers ({error}). Return a NumPy array of shape {shape}."
+                f"an array of numbers ({error}). Return an array or a tensor of shape {shape}."
             ) from error
         if array.shape == shape:
             return array
         if {array.shape, shape} == {(self._n,), (self._n, 1)}:
             return array.reshape(shape)
+        ending = ", to match observation_space." if what == "observation" else "."
+        if self._method == "reset" and array.ndim == len(shape) and array.shape[1:] == shape[1:]:
+            ending += f" If it always runs {len(array)} copies, give it fixed_batch = {len(array)}."
         raise InputError(
             f"The simulator's {self._method} returned {what} of shape {array.shape} for {self._n} copies; "
-            f"it must have shape {shape}, with one row a copy"
-            + (", to match observation_space." if what == "observation" else ".")
+            f"it must have shape {shape}, with one row a copy{ending}"
         )
