@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from offenv.core.results import Estimate
     from offenv.grounding.simulator import GroundedSimulator
     from offenv.logs.read import read_logs
+    from offenv.policies.camera import with_images
+    from offenv.policies.lerobot import from_lerobot
     from offenv.policies.load import load_policy
     from offenv.policies.wrappers import chunked, one_at_a_time, rescaled, with_history
     from offenv.report.page import write_report
@@ -42,12 +44,14 @@ __all__ = [
     "chunked",
     "compare",
     "evaluate",
+    "from_lerobot",
     "ground",
     "load_policy",
     "one_at_a_time",
     "read_logs",
     "rescaled",
     "with_history",
+    "with_images",
     "write_report",
 ]
 
@@ -74,10 +78,12 @@ _HOMES = {
     "MujocoSimulator": "simulators.mujoco.simulator",
     "RecordedSimulator": "simulators.recorded",
     "chunked": "policies.wrappers",
+    "from_lerobot": "policies.lerobot",
     "load_policy": "policies.load",
     "one_at_a_time": "policies.wrappers",
     "rescaled": "policies.wrappers",
     "with_history": "policies.wrappers",
+    "with_images": "policies.camera",
 }
 
 

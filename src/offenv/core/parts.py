@@ -28,11 +28,6 @@ class Parts:
     def __init__(self, space: Dict) -> None:
         self._boxes: dict[str, Box] = leaves(space)
         for key, box in self._boxes.items():
-            if isinstance(box, Box) and len(box.shape) > 1 and (box.dtype == np.uint8 or len(box.shape) > 2):
-                raise InputError(
-                    f"The simulator's observation {key!r} is an image, which offenv cannot use. Log a state "
-                    "estimate, and leave the image out, as gymnasium.wrappers.FilterObservation does."
-                )
             if not isinstance(box, Box):
                 raise InputError(
                     f"The simulator's observation {key!r} is a {type(box).__name__}. Make it a Box."

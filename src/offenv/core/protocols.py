@@ -102,6 +102,11 @@ class Policy(Protocol):
     @property
     def has_memory(self) -> bool: ...
     @property
+    def sees_images(self) -> bool:
+        """Whether it acts on images that the simulator renders, which no log corrects."""
+        ...
+
+    @property
     def step_cost(self) -> float:
         """Nominal microseconds for one row. Never timed, so that one seed gives one result."""
         ...

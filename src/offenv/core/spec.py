@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete
 
 from offenv.core.arrays import Array
+from offenv.core.camera import Camera
 from offenv.core.parts import Parts
 
 Space = Box | Discrete
@@ -24,6 +25,7 @@ class EnvSpec:
     dt: float | None = None
     reward_range: tuple[float, float] = (-math.inf, math.inf)
     parts: Parts | None = None  # if the user's observations are a Dict
+    camera: Camera | None = None  # if the simulator can render an observation
 
     def as_given(self, observation: Array) -> Any:
         """A copy of a batch, in the form that the user's own code knows."""

@@ -39,6 +39,7 @@ class GroundedSimulator:
         self._reset_cost = self._simulator.reset_cost
         if base.can_score:
             self.score = base.score
+        self.render = getattr(base, "render", None)
 
     @property
     def corrections(self) -> tuple[str, ...]:

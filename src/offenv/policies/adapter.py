@@ -26,6 +26,7 @@ class Steps:
     reset: Callable[[int], Any] = _no_memory
     remember: Callable[[Any, Any], Any] = _forgets
     step_cost: float = 0.0
+    sees_images: bool = False
 
     @property
     def has_memory(self) -> bool:

@@ -30,6 +30,7 @@ class FunctionPolicy:
     def __init__(self, steps: Steps, spec: EnvSpec, name: str) -> None:
         self._act, self._space, self._name = steps.act, spec.action_space, name
         self._spec, self._takes_batches, self.step_cost = spec, False, steps.step_cost
+        self.sees_images = steps.sees_images
 
     def reset(self, n: int) -> None:
         return None

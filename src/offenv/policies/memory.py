@@ -36,6 +36,7 @@ class MemoryPolicy:
     def __init__(self, steps: Steps, spec: EnvSpec, name: str) -> None:
         self._steps, self._spec, self._space, self._name = steps, spec, spec.action_space, name
         self.has_memory, self.step_cost = steps.has_memory, steps.step_cost
+        self.sees_images = steps.sees_images
 
     def reset(self, n: int) -> Any:
         with users_code(f"{self._name}, in reset,", f"It is called as reset(n), here with n = {n}."):

@@ -79,7 +79,10 @@ class OnnxPolicy(Adapter):
 
         def act(memory: Any, obs: Any, rng: np.random.Generator) -> tuple[Any, Array]:
             by_key = isinstance(obs, Mapping) and seen[0] in leaves(obs)
-            parts = [leaves(obs)[name] for name in seen] if by_key else [flat(spec, obs)]
+            if by_key:
+                parts = [leaves(obs)[name] for name in seen]
+            else:
+                parts = [obs if np.ndim(obs) == 4 else flat(spec, obs)]  # images keep their shape
             if not by_row:
                 return run(memory or {}, parts)
             states = memory or [{}] * len(parts[0])
@@ -123,6 +126,11 @@ class OnnxPolicy(Adapter):
     def _shaped(self, name: str, values: Array) -> Array:
         sizes = [size if isinstance(size, int) else 1 for size in self._inputs[name].shape[1:]]
         known = values.size == len(values) * np.prod(sizes)
+        if known and values.ndim == 4 and len(sizes) == 3 and tuple(sizes) != values.shape[1:]:
+            raise InputError(
+                f"{self._path} takes images of shape {tuple(sizes)} as {name!r}, and is given "
+                f"{values.shape[1:]}. Check with_images' channels_first, and the camera's size."
+            )
         return (values.reshape(len(values), *sizes) if known else values).astype(
             element_type(self._inputs[name])
         )

@@ -1,5 +1,6 @@
 """From whatever the user passed as a policy to a checked `Policy`."""
 
+from dataclasses import replace
 from os import PathLike
 from typing import Any
 
@@ -9,6 +10,7 @@ from offenv.core.spec import EnvSpec
 from offenv.policies.adapter import Adapter, Steps, Wrapped
 from offenv.policies.calling import missing_for_memory
 from offenv.policies.function import FunctionPolicy, function_steps
+from offenv.policies.lerobot import is_from_lerobot
 from offenv.policies.load import load_policy
 from offenv.policies.memory import MemoryPolicy, memory_steps
 from offenv.policies.pytorch import TorchPolicy
@@ -24,6 +26,8 @@ def recognised(policy: Any) -> Any:
         return from_model(policy)
     if "stable_baselines3.BasePolicy" in classes:
         return Sb3Policy(policy)
+    if is_from_lerobot(policy):
+        raise InputError("Pass a LeRobot policy as offenv.from_lerobot(policy, preprocessor, postprocessor).")
     return TorchPolicy(policy) if "torch.Module" in classes and missing_for_memory(policy) else policy
 
 
@@ -41,14 +45,15 @@ def steps_of(policy: Any, spec: EnvSpec, name: str = "The wrapped policy") -> St
     """Puts any policy in one shape, and checks its signatures."""
     policy = recognised(policy)
     if isinstance(policy, Wrapped):
-        return policy.wrap(steps_of(policy.policy, policy.inner_spec(spec)), spec)
+        inner = steps_of(policy.policy, policy.inner_spec(spec))
+        outer = policy.wrap(inner, spec)
+        return replace(outer, sees_images=inner.sees_images or outer.sees_images)
     if isinstance(policy, Adapter):
         return policy.bind(spec)
     missing = missing_for_memory(policy)
-    if not missing:
-        return memory_steps(policy, name)
-    if callable(policy):
-        return function_steps(policy, name)
+    if not missing or callable(policy):
+        steps = function_steps(policy, name) if missing else memory_steps(policy, name)
+        return replace(steps, sees_images=getattr(policy, "sees_images", False) is True)
     raise InputError(
         f"{name} is a {type(policy).__name__}, which cannot be called and has no {' or '.join(missing)} "
         "method. Pass a function policy(obs) or policy(obs, rng) of a batch of observations, or an object "

@@ -1,6 +1,6 @@
 """A batched simulator behind checks: the one implementation of `BatchedSimulator` for user code."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from os import PathLike
 from typing import Any
@@ -30,6 +30,7 @@ class CheckedSimulator:
     """Copies every array on its way in and out, so that neither side can corrupt the other's."""
 
     correction_cost = 0.0
+    render: Callable[[Array], Any] | None = None  # unchecked; policies reach it through `spec.camera`
 
     def __init__(self, simulator: Any, *, takes_active: bool = False) -> None:
         """`takes_active` says that the simulator's step takes the mask, to skip the other rows."""

@@ -5,12 +5,28 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium.spaces import Box, Dict
 
 from offenv.core.arrays import Array
-from offenv.core.parts import Parts
+from offenv.core.errors import InputError
+from offenv.core.parts import Parts, leaves
 from offenv.simulators.gym.wrappers import defines, is_bookkeeping, layers_of
 
 _GOAL = "desired_goal"  # Gymnasium-Robotics' name
+
+
+def parts_of(space: Any) -> Parts | None:
+    """The layout of a Dict space, or None for any other."""
+    if not isinstance(space, Dict):
+        return None
+    for key, box in leaves(space).items():
+        if isinstance(box, Box) and len(box.shape) > 1 and (box.dtype == np.uint8 or len(box.shape) > 2):
+            raise InputError(
+                f"The simulator's observation {key!r} is an image. Observe a state estimate, and leave the "
+                "image out, as gymnasium.wrappers.FilterObservation does. offenv.with_images then renders "
+                "it for a policy that needs it."
+            )
+    return Parts(space)
 
 
 def _exogenous(parts: Parts, declared: Any) -> list[int]:

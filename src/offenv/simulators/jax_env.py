@@ -22,6 +22,7 @@ _MEMBERS = (
     "exogenous",
     "max_batch",
     "observation_names",
+    "observation_space",
     "quaternions",
     "render",
     "reward_range",
@@ -105,7 +106,9 @@ class JaxSimulator:
     ) -> tuple[list[_Batch], Any]:
         # A key for each copy, so that the batch size does not change the episodes.
         keys = rng.integers(2**32, size=(n, 2), dtype=np.uint32)
-        values = {name: np.full(n, each, float) for name, each in {**self._nominal, **(parameters or {})}.items()}
+        values = {
+            name: np.full(n, each, float) for name, each in {**self._nominal, **(parameters or {})}.items()
+        }
         return _gathered([self._compiled.reset(*inputs) for inputs in self._split((values, keys))], n)
 
     def step(self, state: list[_Batch], action: Array, rng: np.random.Generator) -> tuple[Any, ...]:

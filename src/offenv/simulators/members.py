@@ -76,8 +76,9 @@ def read_space(simulator: Any, name: str, max_values: int) -> Space:
         )
     if len(space.shape) >= 2 and (space.dtype == np.uint8 or math.prod(space.shape) > MAX_COLUMNS):
         raise InputError(
-            f"{where} has shape {space.shape}, which looks like an image. offenv does not take images: "
-            "use a state estimate, such as poses and velocities, in the simulator and in the logs."
+            f"{where} has shape {space.shape}, which looks like an image. Use a state estimate, such as "
+            "poses and velocities, in the simulator and in the logs. offenv.with_images then renders images "
+            "for a policy that needs them."
         )
     if len(space.shape) != 1 or space.shape[0] == 0:
         raise InputError(

@@ -1,7 +1,9 @@
 """A MuJoCo model, run by MJX, with the user's functions for the task."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from os import PathLike, fspath
 from typing import Any, NamedTuple
 
@@ -11,9 +13,10 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from offenv.core.arrays import Array
-from offenv.core.errors import InputError, import_extra, one_line
+from offenv.core.errors import InputError, import_extra, one_line, warn
 from offenv.simulators.jax_env import JaxSimulator
 from offenv.simulators.members import is_integer
+from offenv.simulators.mujoco_cameras import MujocoCameras
 
 OfSteps = Callable[[Array, Array, Array], Array]
 
@@ -33,6 +36,7 @@ class MjxSimulator(JaxSimulator):
         free_parameters: `{name: (nominal, low, high)}`.
         randomize: `randomize(model, **parameters) -> model` puts one copy's parameters into an `mjx.Model`.
         action_space: By default, the actuators' `ctrlrange`.
+        cameras: `{name: (height, width)}` of the model's cameras, for policies that see. MuJoCo renders them.
         options: `JaxSimulator`'s `batch_size`, and a batched simulator's other members.
     """
 
@@ -50,6 +54,7 @@ class MjxSimulator(JaxSimulator):
         free_parameters: Mapping[str, Any] | None = None,
         randomize: Callable[..., Any] | None = None,
         action_space: Box | None = None,
+        cameras: Mapping[str, tuple[int, int]] | None = None,
         **options: Any,
     ) -> None:
         if not (is_integer(substeps) and substeps >= 1):
@@ -76,6 +81,14 @@ class MjxSimulator(JaxSimulator):
         )
         if observe is not None and sync is None:
             self.sync = None
+            warn(
+                "The observation is your own, so offenv cannot set it, and method='auto' will use "
+                "beta-dice. Give MjxSimulator a sync(data, obs) that undoes observe."
+            )
+        if cameras is not None:
+            if self.sync is None:
+                raise InputError("Cameras show what is observed, so they need a sync that undoes observe.")
+            self.render = partial(self._rendered, MujocoCameras(model, cameras), model)
 
     def reset(
         self, n: int, rng: np.random.Generator, parameters: Mapping[str, Array] | None = None
@@ -90,6 +103,16 @@ class MjxSimulator(JaxSimulator):
 
     def _synced(self, state: Any, obs: Array) -> Any:
         return super()._synced(state[0], obs), obs
+
+    def _rendered(self, cameras: MujocoCameras, model: Any, obs: Array) -> dict[str, Array]:
+        """What the observation leaves open is as at one fixed start, the same for every row."""
+        mujoco, n = import_extra("mujoco", "mjx", "Rendering"), len(obs)
+        (start,), _ = super().reset(1, np.random.default_rng(0))  # its padding repeats the one copy
+        batches = super()._synced([start] * math.ceil(n / self._batch_size), obs)
+        vectors = np.concatenate([batch.state.vector for batch in batches], dtype=float)
+        return cameras.render(
+            n, lambda data, row: mujoco.mj_setState(model, data, vectors[row], _integration_state())
+        )
 
     def score(self, obs: Array, action: Array, next_obs: Array) -> tuple[Array, Array]:
         ended = self._terminated(obs, action, next_obs) if self._terminated else np.zeros(len(obs), bool)

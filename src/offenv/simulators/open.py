@@ -8,16 +8,17 @@ from os import PathLike, fspath
 from typing import Any
 
 import gymnasium
-from gymnasium.spaces import Dict
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 
 from offenv.core.errors import InputError
 from offenv.core.parameters import Parameter
 from offenv.core.parts import Parts
+from offenv.simulators.camera import CheckedCamera
 from offenv.simulators.checked import CheckedSimulator
-from offenv.simulators.dicts import FlatBatch, FlatEnvironment
+from offenv.simulators.dicts import FlatBatch, FlatEnvironment, parts_of
 from offenv.simulators.factory import call_factory, make_by_id
 from offenv.simulators.fixed_batch import checked_batch
+from offenv.simulators.gym.camera import EnvironmentCamera
 from offenv.simulators.gym.open import open_environments
 from offenv.simulators.gym.vector import VectorBatch
 from offenv.simulators.keywords import Keywords, KeywordSimulator, named_arguments
@@ -109,8 +110,7 @@ def _open(source: Any, free: Mapping[str, Parameter]) -> CheckedSimulator:
     elif isinstance(source, VectorEnv):
         source = VectorBatch(source)
 
-    space = member(source, "observation_space")
-    parts = Parts(space) if isinstance(space, Dict) else None
+    parts = parts_of(member(source, "observation_space"))
     if make is not None and isinstance(source, gymnasium.Env):
         sim = _open_environments(source, make, parts, keywords)
     else:
@@ -118,8 +118,22 @@ def _open(source: Any, free: Mapping[str, Parameter]) -> CheckedSimulator:
         if keywords is not None:
             varied = KeywordSimulator(sim, keywords, partial(_batched_like, parts))
             sim = CheckedSimulator(varied, takes_active=True)
-    sim.spec = replace(sim.spec, parts=parts)
+    sim.render = _render_of(source, make, parts, sim)
+    sim.spec = replace(sim.spec, parts=parts, camera=None if sim.render is None else CheckedCamera(sim))
     return sim
+
+
+def _render_of(
+    source: Any, make: Callable[[], Any] | None, parts: Parts | None, sim: CheckedSimulator
+) -> Callable[[Any], Any] | None:
+    """A function from flat observations to images, if the simulator can render."""
+    if make is not None and isinstance(source, gymnasium.Env):
+        # The camera needs an environment to itself, which it can set to any observation.
+        if not (source.render_mode == "rgb_array" and sim.can_sync and sim.max_batch > 1):
+            return None
+        return EnvironmentCamera(make if parts is None else partial(_flat, make, parts))
+    render = member(source, "render")
+    return render if render is None or parts is None else lambda observation: render(parts.split(observation))
 
 
 def _open_environments(

@@ -88,7 +88,7 @@ class _Detouring:
 
     def __init__(self, policy: Policy, seen: Array, actions: Array, longest: int) -> None:
         self._policy, self._actions, self._longest = policy, actions, longest
-        self.step_cost = policy.step_cost
+        self.step_cost, self.sees_images = policy.step_cost, policy.sees_images
         self._low, self._high = seen.min(axis=0), seen.max(axis=0)
         self.lengths: list[Array] = []  # of each episode's detour, by batch
 

@@ -48,6 +48,10 @@ class _Straying:
         return self.policy.has_memory
 
     @property
+    def sees_images(self) -> bool:
+        return self.policy.sees_images
+
+    @property
     def step_cost(self) -> float:
         return self.policy.step_cost
 
