@@ -1,4 +1,4 @@
-"""One pendulum in NumPy, in MJX, and in PyTorch with a fixed number of copies. Each must give one estimate."""
+"""One pendulum in NumPy, in MJX, and in PyTorch with a fixed number of copies. All give one estimate."""
 
 import time
 from collections.abc import Mapping

@@ -186,7 +186,8 @@ def _check_features(batch: Mapping[str, Array], features: Mapping[str, Any], pre
         if key not in renamed:
             raise InputError(
                 f"The LeRobot policy takes {key!r}, and is given only {listed([*map(repr, renamed)])}. Name "
-                "the simulator's cameras as in training, and choose columns with state= and environment_state=."
+                "the simulator's cameras as in training, and choose columns with state= and "
+                "environment_state=."
             )
         if (given := renamed[key].shape[1:]) != (shape := tuple(features[key].shape)):
             option = key.removeprefix("observation.")
