@@ -60,7 +60,7 @@ def table(folder: Path, mass: float = 1.0, damping: float = 0.5) -> offenv.Mujoc
 
 def find_red(images: np.ndarray) -> np.ndarray:
     """The middle of the red pixels, in metres."""
-    red = (images[..., 0] > 60) & (images[..., 1:].max(axis=-1) < 30)
+    red = images[..., 0] > 2.0 * images[..., 1:].max(axis=-1)
     places = ((np.arange(SIZE) + 0.5) / SIZE * 2 - 1) * HALF_VIEW
     sums = np.column_stack([red.sum(axis=1) @ places, red.sum(axis=2) @ -places])
     return sums / np.maximum(red.sum(axis=(1, 2)), 1)[:, None]

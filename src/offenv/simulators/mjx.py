@@ -64,6 +64,10 @@ class MjxSimulator(JaxSimulator):
                 "Give both free_parameters and randomize(model, **parameters), which puts them in the model."
             )
         model, on_device, start = _load(model)
+        if cameras is not None:
+            if observe is not None and sync is None:
+                raise InputError("Cameras show what is observed, so they need a sync that undoes observe.")
+            self.render = partial(self._rendered, MujocoCameras(model, cameras), model)
         self._reward, self._terminated = reward, terminated
         env = _MjxEnv(on_device, start, int(substeps), reset, control, observe, sync)
 
@@ -85,10 +89,6 @@ class MjxSimulator(JaxSimulator):
                 "The observation is your own, so offenv cannot set it, and method='auto' will use "
                 "beta-dice. Give MjxSimulator a sync(data, obs) that undoes observe."
             )
-        if cameras is not None:
-            if self.sync is None:
-                raise InputError("Cameras show what is observed, so they need a sync that undoes observe.")
-            self.render = partial(self._rendered, MujocoCameras(model, cameras), model)
 
     def reset(
         self, n: int, rng: np.random.Generator, parameters: Mapping[str, Array] | None = None
