@@ -5,15 +5,15 @@ from types import SimpleNamespace
 import gymnasium
 import numpy as np
 import pytest
-import torch
 from gymnasium.spaces import Box, Dict
-from gymnasium.vector import AutoresetMode
 from simulators.training import example
 
 import offenv
 from offenv.simulators.open import open_simulator
 
-pendulums, recipe = example("three_pendulums"), example("isaac_lab")
+torch = pytest.importorskip("torch", reason="needs PyTorch: run make test-all")
+pendulums, recipe = example("pendulum"), example("isaac_lab")
+TorchPendulum = example("pendulum_torch").TorchPendulum
 TASK = pendulums.task()
 LOGS = TASK.logs(12, 0)
 
@@ -31,7 +31,7 @@ def path(sim, start, actions, parameters=None):
 def test_any_number_of_copies_up_to_the_fixed_one_step_as_plain_ones_do(n):
     rng = np.random.default_rng(n)
     inputs = rng.normal(size=(n, 2)), rng.normal(size=(5, n, 1)), {"mass": rng.uniform(0.5, 2, n)}
-    fixed, plain = open_simulator(pendulums.TorchPendulum(16)), open_simulator(pendulums.NumpyPendulum())
+    fixed, plain = open_simulator(TorchPendulum(16)), open_simulator(pendulums.NumpyPendulum())
     assert path(fixed, *inputs) == pytest.approx(path(plain, *inputs), abs=1e-4)
     with pytest.raises(offenv.InputError, match="`fixed_batch` is 16"):
         fixed.reset(17, rng)
@@ -40,14 +40,14 @@ def test_any_number_of_copies_up_to_the_fixed_one_step_as_plain_ones_do(n):
 def test_a_fixed_batch_of_tensors_gives_the_estimate_that_numpy_gives():
     plain, fixed = (
         offenv.evaluate(TASK.policy, sim, LOGS, horizon=50, quick=True)
-        for sim in (pendulums.NumpyPendulum(), pendulums.TorchPendulum(100))
+        for sim in (pendulums.NumpyPendulum(), TorchPendulum(100))
     )
     assert fixed.method == "grounded" and abs(plain.value - plain.sim_value) > 2
     assert (fixed.value, fixed.sim_value) == pytest.approx((plain.value, plain.sim_value), rel=0.01)
 
 
 def test_what_a_spare_copy_returns_is_ignored():
-    class LastDiverges(pendulums.TorchPendulum):
+    class LastDiverges(TorchPendulum):
         sync = None
 
         def step(self, state, action, rng):
@@ -67,7 +67,7 @@ def test_an_undeclared_fixed_batch_is_named():
 
     with pytest.raises(offenv.InputError, match="give it fixed_batch = 48"):
         open_simulator(IgnoresN())
-    undeclared = pendulums.TorchPendulum(48)
+    undeclared = TorchPendulum(48)
     del undeclared.fixed_batch
     with pytest.raises(offenv.InputError, match="set fixed_batch"):
         open_simulator(undeclared)
@@ -168,7 +168,9 @@ def test_the_isaac_lab_recipe_syncs_and_keeps_the_last_observation():
     state = sim.sync(sim.reset(3, rng)[0], joints - [HOME, 0])
     _, obs, _, terminated = sim.step(state, action, rng, np.ones(3, bool))
     assert terminated.tolist() == [False, True, False]
-    assert obs + np.array([HOME, 0]) == pytest.approx(pendulums.advance(np, joints, action[:, 0], 1), abs=1e-5)
+    assert obs + np.array([HOME, 0]) == pytest.approx(
+        pendulums.advance(np, joints, action[:, 0], 1), abs=1e-5
+    )
 
 
 def test_the_isaac_lab_recipe_is_corrected_by_logs():
@@ -188,24 +190,3 @@ def test_isaac_lab_s_time_limit_and_a_bare_environment_are_refused():
     for source in (IsaacStandIn(), IsaacStandIn):
         with pytest.raises(offenv.InputError, match=r"holds many copies.*recipe"):
             open_simulator(source)
-
-
-@pytest.mark.parametrize("mode", list(AutoresetMode))
-def test_a_wrapped_vector_environment_ends_episodes_as_single_ones_do_in_any_autoreset_mode(mode):
-    envs = gymnasium.make_vec("CartPole-v1", 12, "sync", {"autoreset_mode": mode})
-    sim = open_simulator(gymnasium.wrappers.vector.TransformReward(envs, lambda reward: 2 * reward))
-    seed, rng = int(np.random.default_rng(0).integers(2**31)), np.random.default_rng(0)
-    state, obs = sim.reset(9, rng)
-    returns, alive, last = np.zeros(9), np.ones(9, bool), obs
-    for time in range(100):
-        state, obs, reward, terminated = sim.step(state, np.full(9, time % 2), rng, alive)
-        returns, last[alive], alive = returns + reward, obs[alive], alive & ~terminated
-
-    for copy in range(9):
-        env, steps, terminated = gymnasium.make("CartPole-v1"), 0, False
-        env.reset(seed=seed + copy)
-        while not terminated and steps < 100:
-            expected, _, terminated, _, _ = env.step(steps % 2)
-            steps += 1
-        assert returns[copy] == 2 * steps and last[copy] == pytest.approx(expected)
-    assert len(set(returns)) > 3

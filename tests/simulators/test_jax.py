@@ -13,7 +13,7 @@ from simulators.training import example, require_rendering
 import offenv
 from offenv.simulators.open import open_simulator
 
-pendulums = example("three_pendulums")
+pendulums = example("pendulum")
 TASK = pendulums.task()
 LOGS = TASK.logs(12, 0)
 
@@ -129,7 +129,7 @@ def test_a_jax_environment_that_cannot_be_used(env, options, message):
 
 
 def test_mjx_steps_each_copy_with_its_own_mass_and_gives_the_estimate_that_numpy_gives(in_numpy):
-    sim = pendulums.mjx_pendulum()
+    sim = example("pendulum_mjx").mjx_pendulum()
     assert_steps_as_numpy_does(sim, 130)
     found = offenv.evaluate(TASK.policy, sim, LOGS, horizon=50, quick=True)
     assert (found.value, found.sim_value) == pytest.approx((in_numpy.value, in_numpy.sim_value), rel=0.01)

@@ -123,7 +123,11 @@ def in_batches(inner: Steps, spec: EnvSpec, view: Callable[[Array], Any], size: 
     def remember(memories: tuple[Any, ...], command: Array) -> tuple[Any, ...]:
         return tuple(inner.remember(*pair) for pair in zip(memories, split(command), strict=True))
 
-    return replace(inner, act=act, reset=reset, remember=remember) if inner.has_memory else replace(inner, act=act)
+    return (
+        replace(inner, act=act, reset=reset, remember=remember)
+        if inner.has_memory
+        else replace(inner, act=act)
+    )
 
 
 def pick(spec: EnvSpec, observation: Array, columns: Columns) -> Array:

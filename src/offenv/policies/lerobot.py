@@ -3,23 +3,24 @@
 import copy
 import sys
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from offenv.core.arrays import Array, from_device
 from offenv.core.camera import Images
-from offenv.core.errors import InputError, import_extra
+from offenv.core.errors import InputError, import_extra, warn
 from offenv.core.spec import EnvSpec
 from offenv.core.words import listed
 from offenv.policies.adapter import Adapter, Steps
 from offenv.policies.camera import BATCH_SIZE, Columns, camera_of, check_batch_size, in_batches, pick, seeing
+from offenv.policies.cost import declared_cost, network_cost
 from offenv.policies.torch_calls import running
 
 _STATE, _ENVIRONMENT_STATE = "observation.state", "observation.environment_state"
 _IMAGE, _IMAGES = "observation.image", "observation.images"
-_STEP_COST = 500.0  # nominal microseconds for one row: these networks are large
+_STEP_COST = 200.0  # nominal microseconds for a row's share of the processors and of copying the memory
 
 
 class _Pipeline(NamedTuple):
@@ -97,10 +98,13 @@ class _LeRobotPolicy(Adapter):
         camera = camera_of(spec) if sees else None
         example = self._batch(spec, np.zeros((1, len(spec.observation_names))), camera and camera.example)
         if features is not None:
-            _check_features(example, features, self.pipeline.preprocessor)
+            _check_features(example, self.pipeline.policy.config, self.pipeline.preprocessor)
 
-        weights = _network(torch, self.pipeline.policy).parameters()
-        device = next(weights, torch.zeros(1)).device
+        weights = list(_network(torch, self.pipeline.policy).parameters())
+        device = weights[0].device if weights else "cpu"
+        cost = declared_cost(self.pipeline.policy) or _STEP_COST + network_cost(
+            sum(map(torch.numel, weights))
+        )
         shared = {id(each): each for each in _unchanging(torch, self.pipeline)}
 
         def reset(n: int) -> _Pipeline:
@@ -121,7 +125,7 @@ class _LeRobotPolicy(Adapter):
         def view(observation: Array) -> dict[str, Array]:
             return self._batch(spec, observation, camera and camera.render(observation))
 
-        steps = replace(in_batches(Steps(act, reset), spec, view, self.batch_size), step_cost=_STEP_COST)
+        steps = in_batches(Steps(act, reset, step_cost=cost), spec, view, self.batch_size)
         return steps if camera is None else seeing(steps, camera.example)
 
     def _batch(self, spec: EnvSpec, observation: Array, images: Images | None) -> dict[str, Array]:
@@ -174,26 +178,26 @@ def _unchanging(torch: Any, pipeline: _Pipeline) -> Iterator[Any]:
                 yield value
 
 
-def _check_features(batch: Mapping[str, Array], features: Mapping[str, Any], preprocessor: Any) -> None:
-    """A network with a convolutional encoder takes images of any size without complaint, and acts wrongly."""
-    renamed = dict(batch)
+def _check_features(batch: Mapping[str, Array], config: Any, preprocessor: Any) -> None:
+    """Compares a batch with the inputs that the policy's configuration lists."""
+    given = {key: each.shape[1:] for key, each in batch.items()}
     for step in getattr(preprocessor, "steps", ()):
-        names = getattr(step, "rename_map", {})
-        renamed = {names.get(key, key): each for key, each in renamed.items()}
-    # An empty camera is a placeholder, which the policy fills in by itself.
-    wanted = [key for key in features if key.startswith("observation.") and ".empty_camera" not in key]
-    for key in wanted:
-        if key not in renamed:
-            raise InputError(
-                f"The LeRobot policy takes {key!r}, and is given only {listed([*map(repr, renamed)])}. Name "
-                "the simulator's cameras as in training, and choose columns with state= and "
-                "environment_state=."
-            )
-        if (given := renamed[key].shape[1:]) != (shape := tuple(features[key].shape)):
-            option = key.removeprefix("observation.")
-            advice = (
-                "Render at that size." if key.startswith(_IMAGE) else f"Choose its columns with {option}=."
-            )
-            raise InputError(
-                f"The LeRobot policy takes {key!r} of shape {shape}, and is given {given}. {advice}"
-            )
+        given = {getattr(step, "rename_map", {}).get(key, key): shape for key, shape in given.items()}
+    wanted = {key: tuple(each.shape) for key, each in config.input_features.items()}
+    sees_some = any(key in given for key in wanted if key.startswith(_IMAGE))
+    for key, shape in wanted.items():
+        if given.get(key) == shape:
+            continue
+        found = f"shape {given[key]}" if key in given else f"only {listed([*map(repr, given)])}"
+        problem = f"The LeRobot policy takes {key!r} of shape {shape}, and is given {found}."
+        if key.startswith(_IMAGE):
+            problem += " Name and size the simulator's cameras as in training."
+            if not sees_some:
+                raise InputError(problem)
+            # Some policies resize images and do without a camera. Others take any size, and act wrongly.
+            if ".empty_camera" not in key:
+                warn(problem)
+        elif key == _ENVIRONMENT_STATE:
+            raise InputError(f"{problem} Choose its columns with environment_state=.")
+        elif key == _STATE and not hasattr(config, "max_state_dim"):  # such a policy pads its state
+            raise InputError(f"{problem} Choose its columns with state=.")
