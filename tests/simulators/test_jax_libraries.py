@@ -18,8 +18,8 @@ PAGE = Path(__file__).parents[2] / "docs" / "training-simulators.md"
 @pytest.mark.parametrize(
     ("library", "heading", "wrap"),
     [
-        ("brax", "Brax", "brax.envs.training:wrap"),
-        ("mujoco_playground", "MuJoCo Playground", "mujoco_playground.wrapper:wrap_for_brax_training"),
+        ("brax", "Brax", "brax.envs.wrappers.training:wrap"),
+        ("mujoco_playground", "MuJoCo Playground", "mujoco_playground:wrapper.wrap_for_brax_training"),
     ],
 )
 def test_each_copy_steps_as_the_library_steps_one_with_its_parameter(library, heading, wrap):
@@ -42,7 +42,8 @@ def test_each_copy_steps_as_the_library_steps_one_with_its_parameter(library, he
     )
     for action in actions:
         own = step(own, action)
-    assert obs[1] == pytest.approx(recipe.get("observe", lambda state: state.obs)(own), abs=1e-4)
+    observe = recipe.get("observe", lambda state: state.obs)
+    assert obs[1] == pytest.approx(np.array(observe(own)), abs=1e-4)
     assert reward[1] == pytest.approx(float(own.reward)) and np.abs(obs[0] - obs[1]).max() > 1e-3
     assert sim.spec.dt == pytest.approx(float(env.dt))
 
