@@ -16,7 +16,7 @@ from offenv.core.arrays import Array
 from offenv.core.errors import InputError, import_extra, one_line, warn
 from offenv.simulators.jax_env import JaxSimulator
 from offenv.simulators.members import is_integer
-from offenv.simulators.mujoco_cameras import MujocoCameras
+from offenv.simulators.mujoco.cameras import MujocoCameras
 
 OfSteps = Callable[[Array, Array, Array], Array]
 

@@ -1,7 +1,7 @@
 """The state of `MujocoSimulator`: copies of the model, with their commands and what their sensors read."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -27,6 +27,18 @@ class Setup:
 
     def start(self, n: int, rng: np.random.Generator, parameters: Mapping[str, Array] | None) -> "Episodes":
         return Episodes(self, n, rng, parameters)
+
+    def posed(self, observation: Array) -> "Episodes":
+        """Copies at these observations. What those leave open is as at one fixed start, the same for all."""
+
+        def same_start(data: Data, rng: np.random.Generator) -> None:
+            if self.reset is not None:
+                self.reset(data, np.random.default_rng(0))
+
+        exact = replace(self, reset=same_start, noise=np.zeros_like(self.noise))
+        episodes = exact.start(len(observation), np.random.default_rng(0), None)
+        episodes.sync(observation)
+        return episodes
 
 
 class Episodes:
@@ -80,6 +92,9 @@ class Episodes:
                 setup.sync(data, physical[row])
         elif changed.any():
             observer.place(copies, self._probe, np.flatnonzero(changed), self._reading[changed])
+
+    def write_to(self, data: Data, row: int) -> None:
+        self._copies.batch.get_data(row, data)
 
     def _measured(self, sensed: Array, rng: np.random.Generator) -> Array:
         observation, noise = self._setup.observer.clipped(sensed), self._setup.noise

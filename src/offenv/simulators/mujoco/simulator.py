@@ -1,6 +1,7 @@
 """A MuJoCo model file, with the user's task, as a batched simulator."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
@@ -12,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from offenv.core.arrays import Array
 from offenv.core.errors import InputError, warn
+from offenv.simulators.mujoco.cameras import MujocoCameras
 from offenv.simulators.mujoco.commands import Commands
 
 if TYPE_CHECKING:
@@ -44,6 +46,7 @@ class MujocoSimulator:
         reset: `reset(data, rng)` changes the start, which is otherwise the first keyframe, or `qpos0`.
         sync: `sync(data, obs)` undoes `observe`. Not needed for names, or for entries of `qpos` and `qvel`.
         action_space: By default, the actions that reach the actuators' `ctrlrange`.
+        cameras: `{name: (height, width)}` of the model's cameras, for policies that see.
     """
 
     def __init__(
@@ -67,6 +70,7 @@ class MujocoSimulator:
         sync: Callable[[Any, Array], None] | None = None,
         action_space: Box | None = None,
         observation_names: Sequence[str] | None = None,
+        cameras: Mapping[str, tuple[int, int]] | None = None,
     ) -> None:
         # These need MuJoCo, whose absence is an error only now.
         from offenv.simulators.mujoco.actions import Actions
@@ -113,6 +117,10 @@ class MujocoSimulator:
         self._reset_cost = 8 + (forward + _CALLBACK_COST) * ((reset is not None) + observer.calls_function)
 
         self.sync = self._sync if sync is not None or observer.can_place else None
+        if cameras is not None:
+            if self.sync is None:
+                raise InputError("Cameras show what is observed, so they need a sync that undoes observe.")
+            self.render = partial(self._render, MujocoCameras(model, cameras))
         if self.sync is None:
             warn(
                 "The observation is more than entries of qpos and qvel, so offenv cannot set it, and "
@@ -142,6 +150,9 @@ class MujocoSimulator:
     def _sync(self, state: "Episodes", obs: Array) -> "Episodes":
         state.sync(np.array(obs, np.float64))
         return state
+
+    def _render(self, cameras: MujocoCameras, obs: Array) -> dict[str, Array]:
+        return cameras.render(len(obs), self._setup.posed(np.array(obs, np.float64)).write_to)
 
     def _export_model(self, values: Mapping[str, float], path: str | PathLike[str]) -> list[str]:
         from offenv.simulators.mujoco.export import export

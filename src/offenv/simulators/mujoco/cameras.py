@@ -29,12 +29,11 @@ class MujocoCameras:
         self._renderers: dict[tuple[int, int], Any] = {}
 
     def render(self, n: int, pose: Callable[[Any, int], None]) -> dict[str, Array]:
-        """`pose(data, row)` moves an `MjData` from the model's start to where that row's image is taken."""
+        """`pose(data, row)` writes that row's whole state into an `MjData`."""
         mujoco, model = import_extra("mujoco", "mujoco", "Rendering"), self._model
         data = mujoco.MjData(model)
         images = {name: np.empty((n, *size, 3), np.uint8) for name, size in self._sizes.items()}
         for row in range(n):
-            mujoco.mj_resetDataKeyframe(model, data, 0)  # with no keyframe, this is a plain reset
             pose(data, row)
             mujoco.mj_fwdKinematics(model, data)
             for name, size in self._sizes.items():
