@@ -96,7 +96,9 @@ class _LeRobotPolicy(Adapter):
         else:
             sees = any(key.startswith(_IMAGE) for key in features)
         camera = camera_of(spec) if sees else None
-        example = self._batch(spec, np.zeros((1, len(spec.observation_names))), camera and camera.example)
+        example = self._batch(
+            spec, np.zeros((1, len(spec.observation_names))), camera.example if camera else None
+        )
         if features is not None:
             _check_features(example, self.pipeline.policy.config, self.pipeline.preprocessor)
 
@@ -123,7 +125,7 @@ class _LeRobotPolicy(Adapter):
                 return pipeline, from_device(_select_action(pipeline, batch))
 
         def view(observation: Array) -> dict[str, Array]:
-            return self._batch(spec, observation, camera and camera.render(observation))
+            return self._batch(spec, observation, camera.render(observation) if camera else None)
 
         steps = in_batches(Steps(act, reset, step_cost=cost), spec, view, self.batch_size)
         return steps if camera is None else seeing(steps, camera.example)
@@ -141,7 +143,7 @@ class _LeRobotPolicy(Adapter):
         else:
             named = {} if images is None else {_IMAGE: images}
         for key, each in named.items():
-            batch[key] = np.ascontiguousarray(each.transpose(0, 3, 1, 2), np.float32) / 255
+            batch[key] = np.divide(each.transpose(0, 3, 1, 2), 255, dtype=np.float32, order="C")
         return batch
 
 

@@ -81,8 +81,10 @@ class OnnxPolicy(Adapter):
             by_key = isinstance(obs, Mapping) and seen[0] in leaves(obs)
             if by_key:
                 parts = [leaves(obs)[name] for name in seen]
+            elif isinstance(obs, np.ndarray) and obs.ndim == 4:
+                parts = [obs]  # images keep their shape
             else:
-                parts = [obs if np.ndim(obs) == 4 else flat(spec, obs)]  # images keep their shape
+                parts = [flat(spec, obs)]
             if not by_row:
                 return run(memory or {}, parts)
             states = memory or [{}] * len(parts[0])
