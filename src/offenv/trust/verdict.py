@@ -97,6 +97,12 @@ def finalize(evaluation: Evaluation, confidence: float) -> Estimate:
 def _from_the_model(evaluation: Evaluation, confidence: float) -> _Answer:
     problem, raw, simulated = evaluation.problem, evaluation.raw, evaluation.simulated
     value, diagnostics = float(np.clip(raw.value, *_possible(problem))), list(raw.diagnostics)
+    if evaluation.policy.sees_images:
+        message = (
+            "The policy saw images that the simulator rendered. The gap in appearance is not corrected, and "
+            "the interval does not allow for it. Real trials of this policy would cover it."
+        )
+        diagnostics.append(Diagnostic("appearance-gap", message))
     quantile = float(stdtrit(raw.degrees_of_freedom, (1 + confidence) / 2))
     if not raw.uses_logs:
         return _Answer(value, quantile * raw.standard_error, diagnostics)
