@@ -28,7 +28,8 @@ def test_one_solver_iteration_steps_as_mj_step_does_on_any_number_of_threads(tmp
 
 
 def test_a_body_falls_asleep_as_it_does_in_mj_step(tmp_path):
-    crate = '<geom type="plane" size="0 0 1"/><body pos="1 0 .11"><freejoint/><geom type="box" size=".1 .1 .1"/></body>'
+    crate = """<geom type="plane" size="0 0 1"/>
+    <body pos="1 0 .11"><freejoint/><geom type="box" size=".1 .1 .1"/></body>"""
     xml = ARM.replace("</worldbody>", f"{crate}</worldbody>").replace(
         '"0.3 0.5"', '"0.3 0.5 1 0 .11 1 0 0 0"'
     )

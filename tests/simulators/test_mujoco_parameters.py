@@ -148,7 +148,8 @@ def some_values(sim):
     }
 
 
-DRONE = """<mujoco><worldbody><body><freejoint/><geom type="box" size=".1 .1 .02"/><site name="s"/></body></worldbody>
+DRONE = """<mujoco><worldbody>
+<body><freejoint/><geom type="box" size=".1 .1 .02"/><site name="s"/></body></worldbody>
 <actuator><motor site="s" gear="0 0 9 0 0 0" ctrlrange="-1 1"/></actuator></mujoco>"""
 MOTORS = ARM.replace("<position", "<motor").replace(' kp="20" kv="0.5"', "")
 
@@ -176,7 +177,8 @@ def test_an_exported_model_steps_as_the_simulator_does(tmp_path, xml, options):
 def test_a_gymnasium_task_steps_as_the_environment_of_its_exported_model(tmp_path, name):
     sim = open_simulator(name)
     values = some_values(sim)
-    assert sim.export_model(values, path := tmp_path / "fitted.xml") == []
+    path = tmp_path / "fitted.xml"
+    assert sim.export_model(values, path) == []
     env = gymnasium.make(name, xml_file=str(path))
     env.reset(seed=3)
     state, _ = sim.reset(1, np.random.default_rng(3), {key: np.array([x]) for key, x in values.items()})

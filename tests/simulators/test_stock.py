@@ -30,7 +30,8 @@ def heavy_cheetah():
     return env
 
 
-PLAIN = "Pendulum-v1 CartPole-v1 HalfCheetah-v4 Swimmer-v4 Hopper-v5 Walker2d-v5 Ant-v5 InvertedPendulum-v5 Reacher-v5"
+PLAIN = """Pendulum-v1 CartPole-v1 HalfCheetah-v4 Swimmer-v4 Hopper-v5 Walker2d-v5 Ant-v5 InvertedPendulum-v5
+Reacher-v5"""
 MAKERS = {name: partial(gymnasium.make, name) for name in PLAIN.split()} | {
     "long pendulum": partial(edited, "Pendulum-v1", l=1.4, m=0.7, max_speed=3),
     "implicit pole": partial(edited, "CartPole-v1", kinematics_integrator="semi", _sutton_barto_reward=True),

@@ -15,6 +15,7 @@ from gymnasium.spaces import Box
 from offenv.core.arrays import Array
 from offenv.core.errors import InputError, import_extra, one_line, warn
 from offenv.simulators.jax_env import JaxSimulator
+from offenv.simulators.joint_names import joint_names
 from offenv.simulators.members import is_integer
 from offenv.simulators.mujoco.cameras import MujocoCameras
 
@@ -221,8 +222,6 @@ def _load(source: Any) -> tuple[Any, Any, Any]:
 
 
 def _coordinate_members(model: Any) -> dict[str, Any]:
-    from offenv.simulators.gym.mujoco_envs import joint_names
-
     names = [name for group in joint_names(model) for name in group]
     firsts = [column for column, name in enumerate(names) if name.endswith(".qw")]
     return {"observation_names": names, "quaternions": firsts}

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import cycle
 from os import PathLike, fspath
-from typing import Any
+from typing import Any, TypeGuard
 
 import gymnasium
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
@@ -71,7 +71,7 @@ def _refuse_scene(source: Any) -> None:
         )
 
 
-def _is_factory(source: Any) -> bool:
+def _is_factory(source: Any) -> TypeGuard[Callable[..., Any]]:
     return isinstance(source, type) or (callable(source) and not hasattr(source, "step"))
 
 

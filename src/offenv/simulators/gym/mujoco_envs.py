@@ -13,6 +13,7 @@ import numpy as np
 
 from offenv.core.arrays import Array
 from offenv.simulators.gym.family import Family, nearest_angle
+from offenv.simulators.joint_names import joint_names
 
 mujoco: Any = _mujoco  # its compiled functions have no type stubs
 Write = Callable[[Any, Array], None]
@@ -139,20 +140,6 @@ def _coordinates(env: Any, name: str) -> tuple[Write, dict[str, Any]]:
         if label.endswith(".qw")
     ]
     return write, {"observation_names": position_names[skipped:] + velocity_names, "quaternions": quaternions}
-
-
-def joint_names(model: Any) -> tuple[list[str], list[str]]:
-    parts = {
-        int(mujoco.mjtJoint.mjJNT_FREE): (".x .y .z .qw .qx .qy .qz", ".vx .vy .vz .wx .wy .wz"),
-        int(mujoco.mjtJoint.mjJNT_BALL): (".qw .qx .qy .qz", ".wx .wy .wz"),
-    }
-    positions, velocities = [], []
-    for index in range(model.njnt):
-        joint = model.joint(index).name or f"joint_{index}"
-        position_parts, velocity_parts = parts.get(int(model.jnt_type[index]), ("", "_dot"))
-        positions += [joint + part for part in position_parts.split(" ")]
-        velocities += [joint + part for part in velocity_parts.split(" ")]
-    return positions, velocities
 
 
 def _fixed_layout(env: Any, name: str) -> tuple[Write, dict[str, Any]] | None:

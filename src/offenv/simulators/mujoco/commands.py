@@ -16,9 +16,7 @@ _FORMS = (
 
 class Commands:
     def __init__(self, given: Any) -> None:
-        self._function: Callable[[int, np.random.Generator], Array] | None = (
-            given if callable(given) else None
-        )
+        self._function: Callable[..., Any] | None = given if callable(given) else None
         if self._function is None:
             self._ranges = _ranges(given)
             self.width = len(self._ranges)
@@ -31,7 +29,7 @@ class Commands:
 
     def draw(self, n: int, rng: np.random.Generator) -> Array:
         if self._function is None:
-            return rng.uniform(*self._ranges.T, (n, self.width))
+            return rng.uniform(self._ranges[:, 0], self._ranges[:, 1], (n, self.width))
         with users_code("The simulator's commands", _FORMS):
             drawn = np.array(self._function(n, rng), np.float64)
         if drawn.shape[:1] != (n,) or drawn.size != n * self.width:

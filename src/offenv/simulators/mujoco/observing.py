@@ -19,8 +19,9 @@ def make_observer(model: Model, observe: Any, commands: int) -> Observer:
     if observe is None:
         return Observer(model, [of_coordinates(model, "", np.arange(model.nq + model.nv)), *last], None)
     if callable(observe):
-        signal = _of_function(model, observe)
-        return Observer(model, [signal, *last], observe if signal.coordinates is None else None)
+        function: Callable[..., Any] = observe
+        signal = _of_function(model, function)
+        return Observer(model, [signal, *last], function if signal.coordinates is None else None)
 
     names = list(observe) if isinstance(observe, Iterable) and not isinstance(observe, str) else []
     if not (names and all(isinstance(name, str) for name in names) and len(set(names)) == len(names)):

@@ -90,7 +90,8 @@ class Copies:
         self._delay = (
             None if latency is None else DelayLine(latency[:, 0], model.opt.timestep, physics.substeps)
         )
-        self._dry_friction, self._load = fields.get("dof_frictionloss"), np.zeros((n, model.nv))
+        self._dry_friction: Array = fields.get("dof_frictionloss", np.zeros((n, model.nv)))
+        self._load = np.zeros((n, model.nv))
         self.at_start = np.ones(n, bool)  # not yet stepped
         self.under_way = np.zeros(n, bool)  # synced to the middle of some motion, and so not at rest before
 
@@ -130,7 +131,7 @@ class Copies:
         forces = None if self._load_friction is None else batch.qfrc_actuator
         for substep in range(substeps if one_by_one else 1):
             last = not one_by_one or substep == substeps - 1
-            if forces is not None:
+            if self._load_friction is not None:
                 batch.expand("dof_frictionloss")[:] = self._dry_friction + self._load_friction * self._load
             if control is None:
                 batch.ctrl[rows] = commands[rows, substep]

@@ -8,7 +8,7 @@ import numpy as np
 from offenv.core.arrays import Array
 from offenv.core.errors import InputError
 from offenv.core.words import suggestion
-from offenv.simulators.gym.mujoco_envs import joint_names
+from offenv.simulators.joint_names import joint_names
 from offenv.simulators.mujoco.floating import Kind, Reading
 from offenv.simulators.mujoco.library import FREE, HINGE, SLIDE, Model, mujoco
 from offenv.simulators.mujoco.robot import Robot

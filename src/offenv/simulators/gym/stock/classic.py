@@ -63,7 +63,7 @@ class CartPole:
         places = places + tau * (speeds if env.kinematics_integrator == "euler" else later)
         states = np.stack([places, later], axis=2).reshape(-1, 4)
         limits = np.stack([env.x_threshold, env.theta_threshold_radians], axis=-1)
-        fallen = (np.abs(places) > limits).any(axis=1)
+        fallen = np.asarray((np.abs(places) > limits).any(axis=1))
         reward = -1.0 * fallen if env._sutton_barto_reward else np.ones(len(states))
         return states, states.astype(np.float32), reward, fallen
 
