@@ -270,6 +270,22 @@ def test_json_lines_as_programs_write_them(write):
     assert "The termination is lost" in str(caught[1].message)
 
 
+@pytest.mark.filterwarnings("error")
+def test_whole_episodes_with_numbers_as_text_in_a_markdown_fence(write):
+    episode = {"observations": [["0.1", 2], [1e-7, "3"]], "actions": [["0.5", "-1"]], "rewards": ["1"]}
+    (read,) = read_logs(write("```json", json.dumps(episode), "```", name="log.jsonl"))
+    assert read.observations.tolist() == [[0.1, 2], [1e-7, 3]]
+    assert (read.actions.tolist(), read.rewards.tolist()) == ([[0.5, -1]], [1])
+
+
+@pytest.mark.parametrize("missing", [None, "n/a"])
+def test_a_missing_value_within_a_whole_episode_is_left_out(write, missing):
+    observations = [[missing, 0], *([step, 0.1] for step in range(1, 11))]
+    path = write(json.dumps({"observations": observations, "actions": [[1]] * 10}), name="log.jsonl")
+    with pytest.warns(InputWarning, match="'observations_0'.* is empty or NaN"):
+        assert read_logs(path)[0].observations.tolist() == observations[1:]
+
+
 def test_what_only_later_episodes_hold_is_not_lost(write):
     episode = {"observations": [[0], [1]], "actions": [[0]]}
     path = write(json.dumps(episode), json.dumps(episode | {"terminations": [True]}), name="log.jsonl")

@@ -1,10 +1,10 @@
 import gzip
-import struct
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from logs.writers import write_ulog
 from pyarrow import dataset
 from pyulog import ULog
 from pyulog.ulog2csv import convert_ulog2csv
@@ -97,25 +97,6 @@ def test_rostopic_exports_of_a_bag_count_by_header_stamps_and_frames(write, tmp_
             tmp_path, observation="tf/odom/a/translation/x", action="command/field.u", period=0.1
         )
     assert seen(logs) == [logs[0].actions[:, 0].tolist()] == [[0, 1, 2, 3, 4, 5]]
-
-
-def write_ulog(path, first):
-    """By PX4's specification, since pyulog writes only what it has read."""
-
-    def message(kind, payload):
-        return struct.pack("<HB", len(payload), ord(kind)) + payload
-
-    parts = [b"ULog\x01\x125\x01" + struct.pack("<Q", 0), message("B", bytes(40))]
-    parts += [message("F", b"vehicle_attitude:uint64_t timestamp;float[2] q;")]
-    parts += [message("F", b"actuator_motors:uint64_t timestamp;float[2] control;")]
-    parts += [message("A", struct.pack("<BH", 0, 0) + b"vehicle_attitude")]
-    parts += [message("A", struct.pack("<BH", 0, 1) + b"actuator_motors")]
-    for t in range(8):
-        parts.append(message("D", struct.pack("<HQff", 0, 10**6 + 10_000 * t, first + t, 0.5)))
-        if t % 2 == 0:
-            parts.append(message("D", struct.pack("<HQff", 1, 10**6 + 10_000 * t + 100, -t, 0.25)))
-    path.write_bytes(b"".join(parts))
-    return path
 
 
 def test_ulog_and_its_csv_export_give_the_same_flights(tmp_path):

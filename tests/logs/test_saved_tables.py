@@ -47,6 +47,7 @@ SAVED = {
     "spaces": each_line(lambda _, line: "  ".join(cell or "nan" for cell in line.split(",")) + " "),
     "savetxt with spaces": "# " + each_line(lambda _, line: " ".join(c or "nan" for c in line.split(","))),
     "typographic minus": CLEAN.replace("-", "\N{MINUS SIGN}"),
+    "Markdown fence": f"```csv\n{CLEAN}\n```\n",
     "bars": CLEAN.replace(",", "|"),
     "units row": CLEAN.replace(HEADER, HEADER + "\n,m,m/s^2,[N m],1/s,-"),
     "row of groups": "run,obs,obs,action,,\n" + CLEAN,
@@ -166,7 +167,13 @@ def test_limits(write, monkeypatch, what):
 
 @pytest.mark.parametrize(
     ("label", "message"),
-    [("First", "is nearly 'first'"), ("first.", "is nearly 'first'"), ("Total", "sums up the others")],
+    [
+        ("First", "is nearly 'first'"),
+        ("first.", "is nearly 'first'"),
+        ("first\0", "is nearly 'first'"),
+        ("\x1b[1mfirst\x1b[0m", "is nearly 'first'"),
+        ("Total", "sums up the others"),
+    ],
 )
 def test_a_label_that_would_make_one_more_episode(write, label, message):
     with pytest.raises(InputError, match=f"row 4, column 'episode'.*{message}"):

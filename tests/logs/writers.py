@@ -1,6 +1,7 @@
 """The same episodes in each format, written by the format's own library. Each gives a source and options."""
 
 import json
+import struct
 
 import gymnasium
 import h5py
@@ -231,6 +232,25 @@ def write_bag(path, messages, kind):
                 connections[topic] = writer.add_connection(topic, message.__msgtype__, typestore=store)
             nanoseconds = 1_700_000_000 * 10**9 + round(seconds * 1e9)
             writer.write(connections[topic], nanoseconds, serialize(message, message.__msgtype__))
+    return path
+
+
+def write_ulog(path, first):
+    """By PX4's specification, since pyulog writes only what it has read."""
+
+    def message(kind, payload):
+        return struct.pack("<HB", len(payload), ord(kind)) + payload
+
+    parts = [b"ULog\x01\x125\x01" + struct.pack("<Q", 0), message("B", bytes(40))]
+    parts += [message("F", b"vehicle_attitude:uint64_t timestamp;float[2] q;")]
+    parts += [message("F", b"actuator_motors:uint64_t timestamp;float[2] control;")]
+    parts += [message("A", struct.pack("<BH", 0, 0) + b"vehicle_attitude")]
+    parts += [message("A", struct.pack("<BH", 0, 1) + b"actuator_motors")]
+    for t in range(8):
+        parts.append(message("D", struct.pack("<HQff", 0, 10**6 + 10_000 * t, first + t, 0.5)))
+        if t % 2 == 0:
+            parts.append(message("D", struct.pack("<HQff", 1, 10**6 + 10_000 * t + 100, -t, 0.25)))
+    path.write_bytes(b"".join(parts))
     return path
 
 

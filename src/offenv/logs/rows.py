@@ -1,5 +1,6 @@
 """One table's rows as arrays, in the file's order."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from dataclasses import dataclass, replace
@@ -21,6 +22,7 @@ from offenv.logs.times import TimeReader
 
 _VECTORS = ("observation", "action", "next_observation")
 _LABELS = ("episode", "policy", "like_episode", "environment")
+_UNSEEN = re.compile(r"\x1b\[[\d;]*m|[\x00-\x1f\u200b]")  # colour codes, padding and zero-width spaces
 _SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
 
 
@@ -117,7 +119,7 @@ def _check_labels(rows: Rows, role: str) -> None:
     """Each of these would be read as one more episode, or policy."""
     spellings: dict[str, str] = {}
     for code, label in enumerate(rows.labels[role]):
-        key = unicodedata.normalize("NFKC", label).casefold().rstrip(".").lstrip("#")
+        key = unicodedata.normalize("NFKC", _UNSEEN.sub("", label)).casefold().rstrip(".").lstrip("#")
         if (other := spellings.setdefault(key, label)) != label:
             problem = f"{quoted(label)} is nearly {quoted(other)}. Spell them alike, or more differently."
         elif role == "episode" and key.rstrip(":") in _SUMMARIES and np.sum(rows.values[role] == code) == 1:

@@ -156,6 +156,8 @@ def _cells(where: str, name: str, values: Any, count: int) -> Any:
         values = values[:, 0]
     if values.dtype.kind in "SUO" and values.ndim == 1:
         cells = pa.array(values.tolist()).cast(pa.string())
+    elif values.dtype.kind == "U" and values.shape[1]:
+        cells = pa.FixedSizeListArray.from_arrays(pa.array(values.ravel().tolist()), values.shape[1])
     elif values.dtype.kind not in "biuf" or 0 in values.shape[1:]:
         raise InputError(
             f"{where}: {quoted(name)} holds {values.dtype} of shape {values.shape[1:]} for each step. It "

@@ -11,7 +11,7 @@ from offenv.core.errors import InputError
 from offenv.core.parts import leaves
 from offenv.logs.columns import ColumnMap
 from offenv.logs.formats.json_records import objects_table
-from offenv.logs.formats.text import CUT_LINE, encoding_of, lines_of
+from offenv.logs.formats.text import CUT_LINE, FENCE, encoding_of, lines_of
 from offenv.logs.notes import Notes
 from offenv.logs.table import Table
 
@@ -27,7 +27,7 @@ def open_json_lines(path: Path, columns: ColumnMap) -> Table:
 
 def _objects(path: Path, encoding: str, notes: Notes) -> Iterator[tuple[int, dict[str, Any]]]:
     numbered = enumerate((line.strip() for line in lines_of(path, encoding, _LONGEST_LINE)), start=1)
-    lines = ((number, line) for number, line in numbered if line and not line.startswith(("#", "//")))
+    lines = ((number, line) for number, line in numbered if line and not line.startswith(("#", "//", FENCE)))
     for count, (number, line) in enumerate(lines):
         if line.startswith("[") and not count:
             raise InputError(f"{path} holds a JSON array, not an object on each line. End its name in .json.")

@@ -56,7 +56,8 @@ def as_arrays(where: str, values: Mapping[str, Any]) -> Arrays:
             each = [blank if item is None else item for item in each]
         try:
             array = np.array(each)
-            arrays[name] = array.astype(float) if array.dtype == object and array.ndim > 1 else array
+            # A row that mixes nulls, numbers and text is read as in a CSV file.
+            arrays[name] = array.astype(str) if array.dtype == object and array.ndim > 1 else array
         except (ValueError, TypeError):
             raise InputError(
                 f"{where}: {quoted(name)} has rows of different widths. Make them equal."

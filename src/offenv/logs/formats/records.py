@@ -13,6 +13,7 @@ from offenv.core.errors import InputError
 from offenv.logs.cells import MISSING
 from offenv.logs.columns import ColumnMap
 from offenv.logs.failures import NotALog
+from offenv.logs.formats.text import FENCE
 from offenv.logs.limits import check_size
 from offenv.logs.names import quoted
 from offenv.logs.table import Batch, Table
@@ -73,10 +74,12 @@ def records_table(path: Path | str, names: list[str], body: Callable[[], Iterato
 
 
 def is_filler(cells: list[str], names: list[str]) -> bool:
-    """Whether a row is empty, a comment, or the header again."""
+    """Whether a row is empty, a comment, a Markdown fence, or the header again."""
     first = cells[0].strip() if cells else ""
     # With a cell for each column, #3 may be an episode's name, and #N/A a missing value.
     if first.startswith("#") and (len(cells) != len(names) or not first[1:2].strip("# ")):
+        return True
+    if first.startswith(FENCE) and len(cells) == 1:
         return True
     return not "".join(cells).strip() or [cell.strip() for cell in cells] == names
 

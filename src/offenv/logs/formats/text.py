@@ -15,6 +15,7 @@ from offenv.logs.limits import check_size
 
 COMPRESSED: dict[str, Callable[..., IO]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 CUT_LINE = "is cut short, as a crash leaves the last line, and is left out."
+FENCE = "```"  # stays round text that was copied from Markdown
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 _SAMPLE_BYTES = 200_000  # as many as chardet looks at
 
