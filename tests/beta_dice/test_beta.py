@@ -71,7 +71,7 @@ def test_counts_reproduce_the_occupancy(horizon):
     assert logs.action[beta.rows].all()
 
 
-@pytest.mark.parametrize("layout", [LINE, TABLE])
+@pytest.mark.parametrize("spec", [LINE, TABLE])
 def test_without_overlap_nothing_is_found_and_weights_stay_finite(spec):
     rng = np.random.default_rng(3)
     observation = rng.normal(size=(500, 1)) if spec is LINE else np.full(500, 5)
