@@ -278,6 +278,12 @@ def test_whole_episodes_with_numbers_as_text_in_a_markdown_fence(write):
     assert (read.actions.tolist(), read.rewards.tolist()) == ([[0.5, -1]], [1])
 
 
+def test_one_array_in_a_file_that_is_named_as_json_lines(write):
+    steps = [{"obs": 1, "action": 2}, {"obs": 3}]
+    (read,) = read_logs(write(json.dumps(steps, indent=1), name="log.jsonl"))
+    assert (read.observations.tolist(), read.actions.tolist()) == ([[1], [3]], [[2]])
+
+
 @pytest.mark.parametrize("missing", [None, "n/a"])
 def test_a_missing_value_within_a_whole_episode_is_left_out(write, missing):
     observations = [[missing, 0], *([step, 0.1] for step in range(1, 11))]

@@ -117,7 +117,7 @@ def test_a_last_line_cut_anywhere_is_dropped_or_right(suffix, tmp_path):
     [
         (['{"obs": 1, "action": 2', '{"obs": 1, "action": 2}'], "line 1 is not valid JSON"),
         (['{"obs": 1, "action": 2}', '{"obs": 1, "action": 2,}'], "line 2 is not valid JSON"),
-        (['[{"obs": 1, "action": 2}]'], r"JSON array.*\.json"),
+        (["[1, 2]", "[3, 4]"], "line 1 is not a JSON object"),
     ],
 )
 def test_other_faults_in_json_lines_are_named(write, lines, message):

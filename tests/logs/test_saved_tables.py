@@ -89,7 +89,9 @@ def test_same_result_as_the_clean_table(write, text):
         (["obs,action", '"1,234",2', '"5,678",2'], r"row 2, column 'obs': '1,234' is ambiguous"),
         (["obs;action", "1.234;2", "5;2"], r"'1.234' is ambiguous"),
         (["obs;action", "1.234;2,5"], r"has a comma, but .* has a point"),
-        (["obs;action", "1.234,5;2"], r"'1.234,5' is not a number"),
+        (["obs;action", "12.34,5;2"], r"'12.34,5' is not a number"),
+        (["obs;action", "1 234,5;2"], r"'1 234,5' is not a number"),  # it may be two
+        (["obs;action", "1,234.5;2", "1,234;2"], r"has a comma, but .* has a point"),
         (["obs,action", "1,2", ",4", ",5"], r"row 3, column 'obs' is empty"),
         (["obs,action", "inf,2"], r"row 2, column 'obs' is infinite"),
         (["obs,action,terminated", "1,2,maybe"], r"row 2, column 'terminated': 'maybe' should be true"),
@@ -113,6 +115,12 @@ def test_message_names_the_cause(write, lines, message):
 def test_one_clear_number_settles_the_decimal_mark(write):
     (episode,) = read_logs(write("obs;action", "1,234;0,125"))
     assert (episode.observations[0, 0], episode.actions[0, 0]) == (1.234, 0.125)
+
+
+@pytest.mark.parametrize("number", ["-1,234,567.5", "-1.234.567,5", "-1\xa0234\xa0567,5", "-1'234'567.5"])
+def test_thousands_separators_that_can_be_nothing_else(write, number):
+    (episode,) = read_logs(write("obs;action", f"{number};2", "7;"))
+    assert episode.observations.tolist() == [[-1234567.5], [7]]
 
 
 def test_both_spellings_of_an_accent_are_one_name(write):

@@ -18,6 +18,12 @@ MISSING = ("", "nan", "-nan", "na", "n/a", "<na>", "nat", "null", "none")
 MISSING += ("#n/a", "#div/0!", "#value!", "#num!", "#ref!")  # as spreadsheets leave them
 _NUMBER = r"^[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|inf|infinity|nan)$"
 _GROUPED = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+# Each separator of thousands, and the numbers in which it can be nothing else.
+_THOUSANDS = {
+    ",": r"^[+-]?[1-9]\d{0,2}(,\d{3})+\.\d+$",
+    ".": r"^[+-]?[1-9]\d{0,2}(\.\d{3})+,\d+$",
+    **{mark: rf"^[+-]?[1-9]\d{{0,2}}({mark}\d{{3}})+([.,]\d+)?$" for mark in "\xa0\u202f'\u2019"},
+}
 # As Python, NumPy and Torch print them. With no comma, (1.5) may be an accountant's negative number.
 _LIST = r"^(\[.*\]|\(.*,.*\)|(array|tensor)\(.*\))$"
 _WRAPPERS = r"(np\.\w+|array|tensor)\(|, *(dtype|device|grad_fn|requires_grad)=[^)]*|[()]"
@@ -98,8 +104,9 @@ class NumberReader:
             if (lists := mask(pc.match_substring_regex(text, "(?s)" + _LIST))).any():
                 return _unpack(_split_lists(cells, text, lists))
             text = pc.if_else(pc.equal(text, "true"), "1", pc.if_else(pc.equal(text, "false"), "0", text))
-            bad = pc.index(pc.match_substring_regex(text, _NUMBER), False).as_py()
-            if bad >= 0:
+            if _first_not_a_number(text) >= 0:
+                text = _without_thousands(text)
+            if (bad := _first_not_a_number(text)) >= 0:
                 raise InputError(
                     f"{cells.cite(bad)} is not a number. Write plain numbers, with no units or separators."
                 ) from None
@@ -151,6 +158,17 @@ def without_missing(text: Any) -> Any:
     """The trimmed text, with a null for each word that stands for a missing value."""
     text = trimmed(text)
     return pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(MISSING)), None, text)
+
+
+def _first_not_a_number(text: Any) -> int:
+    """Its index, or -1 if every cell is a number or is missing."""
+    return pc.index(pc.match_substring_regex(text, _NUMBER), False).as_py()
+
+
+def _without_thousands(text: Any) -> Any:
+    for mark, grouped in _THOUSANDS.items():
+        text = pc.if_else(pc.match_substring_regex(text, grouped), pc.replace_substring(text, mark, ""), text)
+    return text
 
 
 def _split_lists(cells: Cells, text: Any, lists: Array) -> Cells:

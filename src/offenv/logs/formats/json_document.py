@@ -9,7 +9,7 @@ from offenv.core.parts import leaves
 from offenv.logs.columns import ColumnMap
 from offenv.logs.failures import NotALog
 from offenv.logs.formats.arrays import arrays_table
-from offenv.logs.formats.json_lines import open_json_lines
+from offenv.logs.formats.json_lines import LONGEST_LINE, open_json_lines
 from offenv.logs.formats.json_records import as_arrays, objects_table
 from offenv.logs.formats.text import encoding_of, lines_of
 from offenv.logs.table import Table
@@ -38,6 +38,12 @@ def open_json(path: Path, columns: ColumnMap) -> Table:
         raise NotALog(f"{path} holds no list of steps or episodes, and no object of columns.")
     whole = None, as_arrays(str(path), leaves({name: _by_step(each) for name, each in document.items()}))
     return arrays_table(path, whole, lambda: [whole], columns)
+
+
+def open_lines_or_array(path: Path, columns: ColumnMap) -> Table:
+    """A file that is named as JSON Lines may hold one array all the same."""
+    first = next(filter(None, map(str.strip, lines_of(path, encoding_of(path), LONGEST_LINE))), "")
+    return open_json(path, columns) if first.startswith("[") else open_json_lines(path, columns)
 
 
 def _objects_in(document: Any) -> list[dict[str, Any]]:

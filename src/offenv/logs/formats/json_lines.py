@@ -15,7 +15,7 @@ from offenv.logs.formats.text import CUT_LINE, FENCE, encoding_of, lines_of
 from offenv.logs.notes import Notes
 from offenv.logs.table import Table
 
-_LONGEST_LINE = 1 << 27
+LONGEST_LINE = 1 << 27
 
 
 def open_json_lines(path: Path, columns: ColumnMap) -> Table:
@@ -26,11 +26,9 @@ def open_json_lines(path: Path, columns: ColumnMap) -> Table:
 
 
 def _objects(path: Path, encoding: str, notes: Notes) -> Iterator[tuple[int, dict[str, Any]]]:
-    numbered = enumerate((line.strip() for line in lines_of(path, encoding, _LONGEST_LINE)), start=1)
+    numbered = enumerate((line.strip() for line in lines_of(path, encoding, LONGEST_LINE)), start=1)
     lines = ((number, line) for number, line in numbered if line and not line.startswith(("#", "//", FENCE)))
     for count, (number, line) in enumerate(lines):
-        if line.startswith("[") and not count:
-            raise InputError(f"{path} holds a JSON array, not an object on each line. End its name in .json.")
         try:
             value = json.loads(line)
         except json.JSONDecodeError as error:

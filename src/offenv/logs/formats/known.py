@@ -9,8 +9,7 @@ from offenv.logs.formats.bag import is_recording, open_bag
 from offenv.logs.formats.excel import open_excel
 from offenv.logs.formats.feather import open_feather
 from offenv.logs.formats.hdf5 import open_hdf5
-from offenv.logs.formats.json_document import open_json
-from offenv.logs.formats.json_lines import open_json_lines
+from offenv.logs.formats.json_document import open_json, open_lines_or_array
 from offenv.logs.formats.lerobot import is_lerobot, open_lerobot
 from offenv.logs.formats.matlab import open_matlab
 from offenv.logs.formats.minari import is_minari, open_minari
@@ -34,11 +33,12 @@ class Format:
 
 
 BAG = Format("a ROS bag", open_bag, only_for_logs=True, may_hold_images=True)
+_JSON_LINES = Format("JSON Lines", open_lines_or_array, is_text=True, may_be_topic=True)
 _FILES = {
     **dict.fromkeys((".csv", ".tsv", ".txt"), Format("a table", open_text, is_text=True, may_be_topic=True)),
     **dict.fromkeys((".parquet", ".pq"), Format("Parquet", open_parquet, may_be_topic=True)),
     **dict.fromkeys((".feather", ".arrow"), Format("Feather", open_feather, may_be_topic=True)),
-    **dict.fromkeys((".jsonl", ".ndjson"), Format("JSON Lines", open_json_lines, True, may_be_topic=True)),
+    **dict.fromkeys((".jsonl", ".ndjson"), _JSON_LINES),
     ".json": Format("JSON", open_json, is_text=True, seldom_for_logs=True),
     **dict.fromkeys((".xlsx", ".xls", ".ods"), Format("a workbook", open_excel, seldom_for_logs=True)),
     ".npz": Format("NumPy arrays", open_npz),
