@@ -23,6 +23,7 @@ class Budget:
     extra_starts: float = 1e6  # resets for the control variate, and for the DICE methods' start term
     start_check: float = 1e6  # the policy again, from the logs' starts
     setup_check: float = 3e6  # each round of the search for set-up mistakes
+    identification: float = 80e6  # fitting the simulator's free parameters
     actuator_candidate: float = 1e5  # replaying the logs under one actuator and observer
     repeated_predictions: float = 4e6  # replaying them several times in a random simulator
     random_actions: float = 1e6  # finding where the simulator terminates
@@ -35,7 +36,7 @@ class Budget:
     def of(cls, quick: bool, max_rollouts: int | None = None) -> "Budget":
         """Return the default budget, or that of a quick look."""
         if quick:  # rollout noise is most of a quick look's error, so those rollouts are cut less
-            return cls(True, max_rollouts, corrected_rollouts=30e6, precision=0.005)
+            return cls(True, max_rollouts, corrected_rollouts=30e6, identification=150e6, precision=0.005)
         return cls(False, max_rollouts)
 
     def step_cost(self, sim: BatchedSimulator, policy_cost: float = 0.0) -> float:

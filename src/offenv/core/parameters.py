@@ -40,3 +40,28 @@ class Parameter:
             raise InputError(f"A parameter's unit is {self.unit!r} and its group {self.group!r}. Give text.")
         for field, value in zip(("nominal", "low", "high"), given, strict=True):
             object.__setattr__(self, field, float(value))
+
+
+@dataclass(frozen=True, kw_only=True)
+class FittedParameter:
+    """What the logs say of one parameter, or of the mean of a group of like ones.
+
+    Attributes:
+        value: The best fit. It is the nominal value if the logs gave no reason to change the simulator.
+        interval: Where the value lies, if the simulator can express all that differs on the real system.
+        nominal: Its value in the simulator as it was given.
+        identified: Whether the logs pin it down. If not, the value and the interval owe much to its range.
+        unit: Such as `"kg"`, or empty.
+        group: The entry that sums up this parameter and its like, if there is one.
+        shared: Whether it was fitted together with the rest of its group.
+        trades_off_with: For one that is not identified, others whose change the logs cannot tell from its.
+    """
+
+    value: float
+    interval: tuple[float, float]
+    nominal: float
+    identified: bool
+    unit: str = ""
+    group: str | None = None
+    shared: bool = False
+    trades_off_with: tuple[str, ...] = ()

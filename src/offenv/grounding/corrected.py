@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
+from typing import Any
 
 import numpy as np
 
 from offenv.core.arrays import Array
 from offenv.core.errors import InputError
 from offenv.core.parameters import Parameter
-from offenv.core.protocols import BatchedSimulator
+from offenv.core.protocols import BatchedSimulator, Step
 from offenv.learning.folds import MEMBERS
 from offenv.storage.archive import stored
 
@@ -36,6 +37,23 @@ class CorrectedSimulator:
 
     def score(self, observation: Array, action: Array, next_observation: Array) -> tuple[Array, Array]:
         return self.base.score(observation, action, next_observation)
+
+
+class FixedParameters(CorrectedSimulator):
+    """A simulator whose every copy has these values of the base's parameters."""
+
+    def __init__(self, base: BatchedSimulator, values: Mapping[str, float]) -> None:
+        super().__init__(base, 0.0)
+        self._values, self.unlimited = values, base.unlimited
+
+    def reset(self, n: int, rng: np.random.Generator, parameters: Parameters = None) -> tuple[Any, Array]:
+        return self.base.reset(n, rng, {name: np.full(n, value) for name, value in self._values.items()})
+
+    def step(self, state: Any, action: Array, rng: np.random.Generator, active: Array) -> Step:
+        return self.base.step(state, action, rng, active)
+
+    def sync(self, state: Any, observation: Array) -> Any:
+        return self.base.sync(state, observation)
 
 
 def deal_members(n: int, rng: np.random.Generator) -> Array:

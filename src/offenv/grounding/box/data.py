@@ -32,12 +32,12 @@ class FitData:
     `steps` replays the logs under those when it is first read. Later stages update the fields of `steps`.
 
     Attributes:
-        base: The simulator as the user gave it.
+        base: The simulator as the user gave it, or with fitted parameters.
         sim: The same, wrapped by the stages so far.
         applied: What the simulator is given at each logged step.
         observer_gain: By column, the share of an innovation that is taken as a real change of state.
         changes: The parts of a step that the stages so far change.
-        nominal: Two replays of the logs in the base simulator; they differ if it is random.
+        nominal: Two replays of the logs with their own actions and no observer; they differ if it is random.
         rounding: By column, the size of an error that is only rounding.
         cache: For a search that serves two stages.
     """
@@ -62,6 +62,11 @@ class FitData:
         motion = rms(self.manifold.minus(self.spec, logs.next_observation[rows], logs.observation[rows]))
         on_circle = np.isin(np.arange(len(motion)), self.manifold.circles)
         self.rounding = 1e-5 * motion + 1e-6 * np.maximum(rms(logs.observation), on_circle) + 1e-12
+
+    def use(self, base: BatchedSimulator) -> None:
+        """Fit the later stages to this simulator, which has other physics than the user's."""
+        self.base = self.sim = base
+        self.nominal = replay(base, self.logs, np.stack([self.logs.action] * 2), self.rng)
 
     def usable_rows(self, predictions: Replay) -> Array:
         """Return the logged steps that have both a prediction and a known outcome."""

@@ -10,6 +10,7 @@ from offenv.grounding.box.model import BoxModel
 from offenv.grounding.box.stage import Stage
 from offenv.grounding.box.stages.actuator import ActuatorStage
 from offenv.grounding.box.stages.noise import NoiseStage
+from offenv.grounding.box.stages.parameters import ParameterStage
 from offenv.grounding.box.stages.residual import ResidualStage
 from offenv.grounding.box.stages.reward import RewardStage
 from offenv.grounding.box.stages.sensors import SensorStage
@@ -20,6 +21,7 @@ from offenv.learning.whitening import whiten, whitening_taps
 
 # Each is fitted to what those before it leave, so the ones with the fewest numbers come first.
 STAGES: list[type[Stage]] = [
+    ParameterStage,
     ActuatorStage,
     SensorStage,
     ResidualStage,
@@ -67,5 +69,8 @@ def _out_of_fold(data: FitData) -> OutOfFoldPredictions:
         chance = steps.termination_chance
         draws.append((measured,) if chance is None else (measured, steps.reward, chance(repeat, measured)))
     observation, *outcomes = (np.array(column, float) for column in zip(*draws, strict=True))
-    members, cause_found = steps.rows.split.held_out_by, bool(data.changes & {"action", "observation"})
+    members, cause_found = (
+        steps.rows.split.held_out_by,
+        bool(data.changes & {"parameters", "action", "observation"}),
+    )
     return OutOfFoldPredictions(steps.kept, observation, *outcomes, members=members, cause_found=cause_found)

@@ -77,7 +77,7 @@ class Stage:
 
     @property
     def changes(self) -> tuple[str, ...]:
-        """Which of "action", "observation", "termination" and "reward" it changes.
+        """Which of "parameters", "action", "observation", "termination" and "reward" it changes.
 
         If no stage changes any, the simulator is used as it is.
         """

@@ -1,0 +1,141 @@
+"""Damped Gauss-Newton on the prediction errors, with derivatives that stand up to contacts."""
+
+import copy
+
+import numpy as np
+
+from offenv.core.arrays import Array
+from offenv.grounding.box.identification.quadratic import Quadratic
+from offenv.grounding.box.identification.space import Space
+from offenv.grounding.box.identification.windows import Windows
+from offenv.learning.significance import significant
+
+_DIFFERENCE = (
+    0.04  # of a parameter's range. Contacts make errors jump, which narrow differences would magnify
+)
+_PLANNED_ITERATIONS, _MOST_ITERATIONS = 6, 14
+_FEWEST_WINDOWS = 4  # linearised in one iteration
+_SHORTER = (0.4, 0.1)  # the lengths of the damped steps that are tried beside the full one, as shares of it
+_CONVERGED = 0.5  # a step of this many posterior standard deviations is not worth taking
+
+
+class GaussNewton:
+    """A point, its errors, and their Jacobian.
+
+    The Jacobian costs two replays for each coordinate, and the errors only one in all. So an iteration renews
+    the Jacobian on as many windows as it can afford, the stalest first, and keeps it on the others.
+
+    There are two Jacobians, by forward and by backward differences. Their noise is independent, so their
+    product has none of the bias by which J'J stalls the steps and collapses the intervals.
+    """
+
+    def __init__(self, windows: Windows, space: Space, starts: Array) -> None:
+        """Begin at the best of `starts`, `(candidates, coordinates)`."""
+        self.windows, self.space, self.dispersion = windows, space, float(windows.steps)
+        errors = windows.errors(space.values(starts))
+        best = np.argmin(self._objective(starts, errors))
+        self.point, self.errors = starts[best], errors[best]
+        self._jacobians: dict[int, Array] = {}  # by window, oldest first: (2, steps, columns, coordinates)
+
+    @property
+    def linearised(self) -> Array:
+        """The windows that have a Jacobian, in the order of `quadratic`."""
+        return np.array(list(self._jacobians), int)
+
+    def refine(self, allowance: float) -> None:
+        """Iterate until the steps are negligible, or `allowance` nominal microseconds are spent."""
+        windows, end = self.windows, self.windows.spent + allowance
+        trial_cost = (1 + len(_SHORTER)) * len(windows) * windows.cost * windows.draws
+        size = max(self.affordable(allowance / _PLANNED_ITERATIONS - trial_cost), _FEWEST_WINDOWS)
+        renewed = 0  # windows that were linearised since the last step of any size
+        for _ in range(_MOST_ITERATIONS):
+            count = min(size, self.affordable(end - windows.spent - trial_cost))
+            self.linearise(count if self._jacobians else size)
+            moved = self._step()
+            renewed = 0 if moved else renewed + count
+            if renewed >= len(windows) or not (moved or count) or windows.spent + trial_cost > end:
+                return
+
+    def affordable(self, allowance: float) -> int:
+        """Return how many windows can be linearised for this many nominal microseconds."""
+        return int(np.clip(allowance / (2 * len(self.space) * self.windows.cost), 0, len(self.windows)))
+
+    def linearise(self, count: int) -> None:
+        """Take differences on `count` windows. Next to a bound, both go inwards."""
+        windows, space, point = self.windows, self.space, self.point
+        missing = [window for window in range(len(windows)) if window not in self._jacobians]
+        chosen = np.array([*missing, *self._jacobians][:count], int)
+        if not len(chosen):
+            return
+        width = _DIFFERENCE * (space.high - space.low)
+        forward = np.where(point + width <= space.high, width, -2 * width)
+        backward = np.where(point - width >= space.low, -width, 2 * width)
+        jacobians = []
+        for draw, steps in zip((0, windows.draws - 1), (forward, backward), strict=True):
+            points = point + np.diag(steps)
+            if windows.draws > 1:  # other windows in the batch would deal out other random numbers
+                *moved, centre = windows.one_draw(space.values(np.vstack([points, point])), chosen, draw)
+            else:
+                moved, centre = windows.one_draw(space.values(points), chosen, draw), self.errors[0, chosen]
+            slopes = np.moveaxis(np.asarray(moved) - centre, 0, -1) / steps.astype(np.float32)
+            jacobians.append(np.nan_to_num(slopes, copy=False))
+        for at, window in enumerate(chosen.tolist()):
+            self._jacobians.pop(window, None)
+            self._jacobians[window] = np.stack([each[at] for each in jacobians])
+
+    def quadratic(self) -> Quadratic:
+        """Return the model of the loss about the point, on the windows that have a Jacobian."""
+        size = np.sqrt(self.windows.mean_squares(self.errors) + self.windows.floor)
+        gradients, curvatures = [], []
+        for window, jacobians in self._jacobians.items():
+            forward, backward = (jacobians / size[:, None]).reshape(2, -1, len(self.space))
+            first, second = (self.errors[[0, -1], window] / size).reshape(2, -1)
+            gradients.append((second @ forward + first @ backward) / 2)
+            product = forward.T @ backward
+            curvatures.append((product + product.T) / 2)
+        model = Quadratic(self.space, self.point, np.array(gradients), np.array(curvatures), self.dispersion)
+        return model.with_measured_dispersion()
+
+    def moved_to(self, space: Space) -> "GaussNewton":
+        """Return the same fit in another space. It keeps the Jacobian if the space has no new direction."""
+        other = copy.copy(self)
+        other.space, other._jacobians = space, {}
+        other.point = np.clip(space.point_of(self.point @ self.space.basis), space.low, space.high)
+        if len(space) <= len(self.space):
+            tie = space.within(self.space).T.astype(np.float32)
+            other._jacobians = {window: each @ tie for window, each in self._jacobians.items()}
+        if not np.allclose(self.space.values(self.point), space.values(other.point), atol=0):
+            other.errors = self.windows.errors(space.values(other.point[None]))[0]
+        return other
+
+    def _step(self) -> bool:
+        """Take the least damped step that is not clearly worse than the best. Return whether it mattered."""
+        model = self.quadratic()
+        self.dispersion, precision, full = model.dispersion, model.precision, model.step()
+        if full @ precision @ full < _CONVERGED**2:
+            return False
+        steps = np.array([full, *(_damped(model, share * np.linalg.norm(full)) for share in _SHORTER)])
+        points = np.vstack([self.point + steps, self.point])
+        errors = np.concatenate([self.windows.errors(self.space.values(points[:-1])), self.errors[None]])
+        objective = self._objective(points, errors)
+        best = int(np.argmin(objective))
+        # The loss is rough, so the lowest of a few near ties is mostly luck, and would stall the descent.
+        for at in range(best + 1):
+            error = self.windows.excess(errors[at], errors[best])[1] / self.dispersion
+            if at == best or (
+                np.isfinite(error) and not significant(objective[at] - objective[best], error, 0.5)
+            ):
+                step, self.point, self.errors = points[at] - self.point, points[at], errors[at]
+                return bool(step @ precision @ step >= _CONVERGED**2)
+        raise AssertionError
+
+    def _objective(self, points: Array, errors: Array) -> Array:
+        return self.windows.loss(errors) / self.dispersion + self.space.penalty(points)
+
+
+def _damped(model: Quadratic, length: float) -> Array:
+    """Return a step of at most this length, by raising the damping."""
+    damping = 1.0
+    while np.linalg.norm(step := model.step(damping)) > length:
+        damping *= 3
+    return step
