@@ -1,4 +1,4 @@
-"""A real SO-101 arm: its logs, its makers' model, and how well a simulator replays motions it has not seen."""
+"""A real SO-101 arm: its logs, its makers' model, and how well a simulator replays its motions."""
 
 import argparse
 import warnings
@@ -81,8 +81,8 @@ def split(motions: list[Motion], seed: int = 0) -> tuple[list[Motion], list[Moti
 def simulator(model: Path) -> offenv.MujocoSimulator:
     """Open the makers' model. A step costs its tracking error."""
     with warnings.catch_warnings():
-        # Without its meshes the arm cannot hit itself, which it does in none of these motions.
-        warnings.filterwarnings("ignore", ".*mesh", offenv.InputWarning)
+        # The meshes only let the arm hit itself, and these motions are in free space.
+        warnings.filterwarnings("ignore", ".* lacks the mesh files", offenv.InputWarning)
         return offenv.MujocoSimulator(
             model,
             observe=["joint_positions", "joint_velocities"],
@@ -114,7 +114,7 @@ def score(sim: offenv.Simulator, motions: list[Motion], copies: int = 1) -> Scor
 
 
 def score_replays(replays: np.ndarray, motions: list[Motion]) -> Score:
-    """Score what `replay` gives. The copies' mean angles, and their mean tracking error, are the prediction."""
+    """Score what `replay` gives. The prediction is the copies' mean angles and mean tracking error."""
     targets = np.array([motion.actions for motion in motions])
     real = np.array([motion.observations[1:] for motion in motions])
     errors = replays.mean(axis=0)[..., ARM] - real[..., ARM]
@@ -127,6 +127,16 @@ def score_replays(replays: np.ndarray, motions: list[Motion]) -> Score:
         float(np.abs(errors).mean()),
         float(np.abs(predicted / true - 1).mean()),
     )
+
+
+def row(label: str, found: Score) -> dict[str, str]:
+    """Word a score for a table."""
+    return {
+        "simulator": label,
+        "joint error, RMS": f"{found.joint_error:.4f} rad",
+        "mean absolute": f"{found.mean_joint_error:.4f} rad",
+        "tracking error missed by": f"{found.tracking_miss:.1%}",
+    }
 
 
 def command_line(description: str) -> argparse.ArgumentParser:
