@@ -50,9 +50,8 @@ class Quadratic:
         return self.gradients @ step + self.curvatures @ step @ step / 2
 
     def score_covariance(self) -> Array:
-        """Return the sampling covariance of the total gradient at the optimum, from the windows' scatter."""
-        scores = self.gradients + self.curvatures @ self.step()
-        scores, count = scores - scores.mean(axis=0), len(scores)
+        """Return the sampling covariance of the total gradient, from the windows' scatter."""
+        scores, count = self.gradients - self.gradients.mean(axis=0), len(self.gradients)
         return scores.T @ scores * count / max(count - 1, 1)
 
     def with_measured_dispersion(self) -> "Quadratic":
