@@ -1,5 +1,7 @@
 """Policies that see images, which the simulator renders from the observation."""
 
+from dataclasses import replace
+
 import cloudpickle
 import gymnasium
 import mujoco
@@ -140,6 +142,26 @@ def test_images_that_cannot_be_had(policy, sim, message):
 def test_a_render_that_means_something_else_does_no_harm_to_a_blind_policy():
     found = offenv.evaluate(TASK.policy, drawing(lambda: None), LOGS, horizon=2, method="simulator")
     assert "appearance-gap" not in [each.code for each in found.diagnostics]
+
+
+def test_a_result_is_weak_for_its_images_alone_until_real_trials_cover_them():
+    def sees(seen, rng):
+        return TASK.policy(np.column_stack([angle_in(seen["pixels"]), seen["state"]]), rng)
+
+    def evaluate(policy, logs):
+        return offenv.evaluate(policy, Drawn(), logs, horizon=10, name="mine", quick=True, max_rollouts=16)
+
+    def doubts(found):
+        return {each.code for each in found.diagnostics if each.severity != "note"}
+
+    policy, short = offenv.with_images(sees, state=["angle_dot"]), replace(TASK, horizon=10)
+    logs, trials = short.logs(20, 0), replace(short, controllers={"mine": TASK.policy}).logs(400, 1)
+    found = evaluate(policy, logs)
+    assert doubts(found) - doubts(evaluate(TASK.policy, logs)) == {"appearance-gap"}
+    assert found.verdict == "weak" and "The gap in appearance is not corrected" in " ".join(found.reasons)
+    assert "appearance-gap" in doubts(evaluate(policy, logs + trials[:3]))
+    covered = evaluate(policy, logs + trials)
+    assert "appearance-gap" in {each.code for each in covered.diagnostics} - doubts(covered)
 
 
 def test_a_gymnasium_environment_is_drawn_as_it_draws_itself():

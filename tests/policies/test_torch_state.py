@@ -1,6 +1,7 @@
 """Modules that keep one robot's state inside them, against a fresh copy for each episode."""
 
 from copy import deepcopy
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from gymnasium.spaces import Box
 import offenv
 from offenv.core.spec import EnvSpec
 from offenv.policies.open import open_policy
+from offenv.policies.torch_calls import running
 
 torch = pytest.importorskip("torch", reason="needs PyTorch: run make test-all")
 
@@ -95,3 +97,20 @@ def test_state_outside_the_buffers_is_named():
         open_policy(torch.jit.script(Leaky()), SPEC)
     with pytest.warns(offenv.InputWarning, match="state outside its buffers"):
         open_policy(Leaky(), SPEC)
+
+
+def test_the_generator_of_a_stand_in_for_a_gpu_is_seeded_and_then_put_back(monkeypatch):
+    gpus = torch.Generator(), torch.Generator()
+    monkeypatch.setattr(torch.cuda, "default_generators", gpus)
+    monkeypatch.setattr(torch.cuda, "get_rng_state", lambda gpu: gpus[gpu].get_state())
+    monkeypatch.setattr(torch.cuda, "set_rng_state", lambda state, gpu: gpus[gpu].set_state(state))
+    weight = SimpleNamespace(is_cuda=True, device=torch.device("cuda", 1))
+    module = SimpleNamespace(modules=list, parameters=lambda: [weight], buffers=list)
+
+    def draw(seed):
+        with running(module, np.random.default_rng(seed)):
+            return torch.rand(1, generator=gpus[1]).item()
+
+    before = gpus[1].get_state()
+    assert draw(0) == draw(0) != draw(1)
+    assert gpus[1].get_state().equal(before)
