@@ -119,8 +119,8 @@ def test_logs_that_never_take_the_policys_action_cannot_tell(method):
     [
         ({"method": "fqe", "beta": "tanh"}, "'fqe' takes no beta"),
         ({"method": "auto", "readout": "simulator"}, "takes no readout.*beta-gradientdice"),
-        ({"method": "beta-q", "beta": "relu"}, "logistic, tanh, squared"),
-        ({"method": "beta-q", "readout": None}, "logged, simulator"),
+        ({"method": "beta-q", "beta": "relu"}, "logistic, tanh or squared"),
+        ({"method": "beta-q", "readout": None}, "logged or simulator"),
     ],
 )
 def test_an_option_that_would_do_nothing_is_refused(options, message):
