@@ -102,6 +102,10 @@ def test_same_result_as_the_clean_table(write, text):
         (["obs,action"], "a header but no rows"),
         ([""], "empty or has no header"),
         (["1e-3,2", "3,4"], "empty or has no header"),
+        (['"obs" "action"', '"1" 0.5 1.5'], "row 2: 3 cells, but the header has 2"),
+        (["obs action", "0.5D+00 1.5D+00"], r"'0.5D\+00' is not a number"),
+        (["episode,obs,action", "1,0,0", "1.0,1,1"], r"row 3, column 'episode': '1.0' is nearly '1'"),
+        (["episode,obs,action", "01,0,0", "1,1,1"], r"row 3, column 'episode': '1' is nearly '01'"),
         (["obs:action", "1:2"], "separated by commas"),
         (["obs,action", "1,2", "\0\0\0", "3,4"], "row 3: 1 cells"),
     ],
@@ -121,6 +125,14 @@ def test_one_clear_number_settles_the_decimal_mark(write):
 def test_thousands_separators_that_can_be_nothing_else(write, number):
     (episode,) = read_logs(write("obs;action", f"{number};2", "7;"))
     assert episode.observations.tolist() == [[-1234567.5], [7]]
+
+
+@pytest.mark.parametrize(
+    "lines", [["obs action", "1.5E+00 2E-01", "3E+00 4E+00"], ["obs,action", "1.5,0.2  # a gust", "3,4"]]
+)
+def test_capital_exponents_and_a_comment_after_a_row(write, lines):
+    (episode,) = read_logs(write(*lines))
+    assert (episode.observations[:2, 0].tolist(), episode.actions[:, 0].tolist()) == ([1.5, 3], [0.2, 4])
 
 
 def test_both_spellings_of_an_accent_are_one_name(write):

@@ -18,6 +18,7 @@ MISSING = ("", "nan", "-nan", "na", "n/a", "<na>", "nat", "null", "none")
 MISSING += ("#n/a", "#div/0!", "#value!", "#num!", "#ref!")  # as spreadsheets leave them
 _NUMBER = r"^[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|inf|infinity|nan)$"
 _GROUPED = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+_COMMENT = r"\s+#.*"  # at the end of a row
 # Each separator of thousands, and the numbers in which it can be nothing else.
 _THOUSANDS = {
     ",": r"^[+-]?[1-9]\d{0,2}(,\d{3})+\.\d+$",
@@ -105,7 +106,7 @@ class NumberReader:
                 return _unpack(_split_lists(cells, text, lists))
             text = pc.if_else(pc.equal(text, "true"), "1", pc.if_else(pc.equal(text, "false"), "0", text))
             if _first_not_a_number(text) >= 0:
-                text = _without_thousands(text)
+                text = _without_thousands(pc.replace_substring_regex(text, _COMMENT, ""))
             if (bad := _first_not_a_number(text)) >= 0:
                 raise InputError(
                     f"{cells.cite(bad)} is not a number. Write plain numbers, with no units or separators."

@@ -120,6 +120,8 @@ def _check_labels(rows: Rows, role: str) -> None:
     spellings: dict[str, str] = {}
     for code, label in enumerate(rows.labels[role]):
         key = unicodedata.normalize("NFKC", _UNSEEN.sub("", label)).casefold().rstrip(".").lstrip("#")
+        if whole_number := re.fullmatch(r"0*(\d+)(\.0+)?", key):
+            key = whole_number[1]
         if (other := spellings.setdefault(key, label)) != label:
             problem = f"{quoted(label)} is nearly {quoted(other)}. Spell them alike, or more differently."
         elif role == "episode" and key.rstrip(":") in _SUMMARIES and np.sum(rows.values[role] == code) == 1:

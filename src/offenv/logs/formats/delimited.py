@@ -26,6 +26,7 @@ from offenv.logs.table import Table
 
 _DELIMITERS = "\t;,| "  # a name may hold a later one, as in `position, m;speed`, but hardly an earlier one
 _LONGEST_LINE = 1 << 20
+_LIKE_A_NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,eEdD+-]*")
 
 
 def open_csv(path: Path, columns: ColumnMap) -> Table:
@@ -71,7 +72,8 @@ def _as_header(head: Sequence[str], at: int) -> list[str]:
     names = _split(line.strip().lstrip("#%").strip(), " ")
     below = islice((each for each in head[at + 1 :] if each.strip() and not each.startswith("#")), 3)
     for cells in (_split(each.strip(), " ") for each in below):
-        if len(cells) == len(names) and any(re.fullmatch(r"[-+]?[.,]?\d[\d.,e+-]*", cell) for cell in cells):
+        # R starts each row with its name, which the header lacks.
+        if len(cells) - len(names) in (0, 1) and any(map(_LIKE_A_NUMBER.fullmatch, cells)):
             return names
     return [line.strip()]
 
