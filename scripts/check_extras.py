@@ -1,10 +1,11 @@
 """Install each extra alone in a fresh environment, and use it there.
 
-Run it with the development environment's Python, whose libraries write the sample files. It takes about a
-minute an extra, so CI leaves it out. Give names to check only those; `default` is the install with no extra.
+Run it with the development environment's Python, whose libraries write the sample files. It takes several
+minutes, so CI leaves it out. Give names to check only those; `default` is the install with no extra.
 """
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -17,6 +18,8 @@ from offenv.bench.machines import Slider
 
 ROOT = Path(__file__).parents[1]
 TORCH = "torch==2.13.0"  # as in the dev-torch extra
+# With PYTHONPATH, pip and the fresh Python would see packages that are not installed there.
+VARIABLES = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
 
 SET_UP = """
 import numpy as np
@@ -103,21 +106,25 @@ def write_samples(folder: Path) -> None:
     writers.write_ulog(folder / "flight.ulg", 0)
 
 
-def check(extra: str, samples: Path) -> bool:
+def python_of(environment: Path) -> Path:
+    return environment / ("Scripts" if os.name == "nt" else "bin") / "python"
+
+
+def install(environment: Path, *wanted: str) -> None:
+    pip = [sys.executable, "-m", "pip", "--python", python_of(environment)]
+    subprocess.run([*pip, "install", "--quiet", "--no-compile", *wanted], check=True, env=VARIABLES)
+
+
+def check(extra: str, default: Path, samples: Path) -> bool:
     """Print the installed size, and whether the extra works."""
     with tempfile.TemporaryDirectory() as folder:
-        venv.create(folder)
-        python = str(Path(folder, "Scripts" if os.name == "nt" else "bin", "python"))
-        wanted = [str(ROOT) if extra == "default" else f"{ROOT}[{extra}]"]
-        if extra in ("torch", "sb3"):
-            wanted.append(TORCH)
-        install = [sys.executable, "-m", "pip", "--python", python, "install", "--quiet", "--no-compile"]
-        # With PYTHONPATH, pip and the fresh Python would see packages that are not installed there.
-        environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-        subprocess.run([*install, *wanted], check=True, env=environment)
-        size = sum(each.lstat().st_size for each in Path(folder).rglob("*") if each.is_file())
-        use = [python, "-c", SET_UP + USES[extra]]
-        done = subprocess.run(use, cwd=samples, env=environment, capture_output=True, text=True)
+        # Linking the default install's files is far quicker than installing them again.
+        environment = shutil.copytree(default, Path(folder, extra), symlinks=True, copy_function=os.link)
+        if extra != "default":
+            install(environment, f"{ROOT}[{extra}]", *([TORCH] if extra in ("torch", "sb3") else []))
+        size = sum(each.lstat().st_size for each in environment.rglob("*") if each.is_file())
+        use = [python_of(environment), "-c", SET_UP + USES[extra]]
+        done = subprocess.run(use, cwd=samples, env=VARIABLES, capture_output=True, text=True)
     outcome = f"fails:\n{done.stderr}" if done.returncode else "works"
     print(f"{extra:8} {size / 1e6:6.0f} MB  {outcome}", flush=True)
     return done.returncode == 0
@@ -127,9 +134,11 @@ def main() -> None:
     extras = sys.argv[1:] or list(USES)
     if unknown := set(extras) - set(USES):
         sys.exit(f"No check for {', '.join(sorted(unknown))}. Choose from {', '.join(USES)}.")
-    with tempfile.TemporaryDirectory() as samples:
+    with tempfile.TemporaryDirectory() as samples, tempfile.TemporaryDirectory() as default:
         write_samples(Path(samples))
-        passed = [check(extra, Path(samples)) for extra in extras]
+        venv.create(default)
+        install(Path(default), str(ROOT))
+        passed = [check(extra, Path(default), Path(samples)) for extra in extras]
     sys.exit(0 if all(passed) else 1)
 
 
