@@ -86,15 +86,14 @@ class GaussNewton:
     def quadratic(self) -> Quadratic:
         """Return the model of the loss about the point, on the windows that have a Jacobian."""
         size = np.sqrt(self.windows.mean_squares(self.errors) + self.windows.floor)
-        gradients, curvatures = [], []
+        parts = []
         for window, jacobians in self._jacobians.items():
             forward, backward = (jacobians / size[:, None]).reshape(2, -1, len(self.space))
             first, second = (self.errors[[0, -1], window] / size).reshape(2, -1)
-            gradients.append((second @ forward + first @ backward) / 2)
-            product = forward.T @ backward
-            curvatures.append((product + product.T) / 2)
-        model = Quadratic(self.space, self.point, np.array(gradients), np.array(curvatures), self.dispersion)
-        return model.with_measured_dispersion()
+            product, central = forward.T @ backward, (forward + backward) / 2
+            parts.append(((second @ forward + first @ backward) / 2, (product + product.T) / 2, central.T @ central))
+        gradients, curvatures, grams = map(np.array, zip(*parts, strict=True))
+        return Quadratic(self.space, self.point, gradients, curvatures, grams, self.dispersion).with_measured_dispersion()
 
     def moved_to(self, space: Space) -> "GaussNewton":
         """Return the same fit in another space. It keeps the Jacobian if the space has no new direction."""

@@ -119,7 +119,7 @@ def _beats_nominal(fit: GaussNewton, posterior: Posterior) -> bool:
     gain, error = windows.excess(nominal, fit.errors)
     # Takeuchi's (1976) correction: the fit has seen the windows that judge it.
     model = posterior.model
-    gain -= np.sum(np.linalg.inv(model.precision) * model.score_covariance()) / model.dispersion
+    gain -= np.sum(np.linalg.inv(model.precision) * model.score_covariance()) * model.dispersion
     large = windows.rows / 2 * np.log(2) * (windows.mean_squares(nominal) > windows.floor).sum()
     return bool(
         gain > _SMALLEST_GAIN * windows.rows / 2 and (significant(gain, error, _CLEAR) or gain > large > 0)

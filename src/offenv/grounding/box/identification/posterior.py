@@ -36,7 +36,7 @@ class Posterior:
         The step that Gauss-Newton would still take is added, since the search may have stopped short.
         """
         prior, precision, step = model.space.prior_precision, model.precision, model.step()
-        sizes, directions = eigh(model.score_covariance() / model.dispersion**2 + prior, precision)
+        sizes, directions = eigh(model.score_covariance() + prior, precision)
         covariance = directions * np.maximum(sizes, 1) @ directions.T + np.outer(step, step)
         sizes, directions = eigh(prior @ covariance @ prior, prior)
         return cls(model, directions * np.clip(sizes, 0, 1) @ directions.T, model.space.low, model.space.high)

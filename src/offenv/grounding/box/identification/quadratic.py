@@ -1,9 +1,10 @@
 """The Gauss-Newton model of the loss about a point, kept by window so that windows can be held out."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg import eigh, solve_triangular
 from scipy.optimize import lsq_linear
 
 from offenv.core.arrays import Array
@@ -16,21 +17,37 @@ _LONGEST_STEP = 0.25  # of a parameter's range; the model is not to be trusted f
 class Quadratic:
     """A window's loss after a step d is gradient . d + d' curvature d / 2.
 
-    Errors within a window are correlated, so the likelihood overstates what they tell. The loss is divided by
-    `dispersion` before it is added to the prior's, as in quasi-likelihood (Wedderburn, 1974).
+    Contacts make the Jacobian noisy, so it is used as an instrumental variable: each direction counts by the
+    share of its derivative that is signal. Errors within a window are correlated, so the loss is also divided
+    by a `dispersion`, as in quasi-likelihood (Wedderburn, 1974), before the prior's is added.
     """
 
     space: Space
     point: Array
     gradients: Array  # (windows, coordinates)
-    curvatures: Array  # (windows, coordinates, coordinates)
+    curvatures: Array  # (windows, coordinates, coordinates): forward Jacobian' backward Jacobian
+    grams: Array  # likewise, J'J of their mean, which holds its noise too
     dispersion: float
 
-    @property
+    @cached_property
+    def _directions(self) -> tuple[Array, Array, Array]:
+        """Each principal direction's share of signal, the directions as columns, and their inverse as rows."""
+        # With the prior added, a direction that hardly moves the errors has no signal.
+        gram = self.grams.sum(axis=0) + self.space.prior_precision
+        signal, directions = eigh(self.curvatures.sum(axis=0), gram)
+        return np.clip(signal, 0, 1), directions, directions.T @ gram
+
+    @cached_property
+    def scores(self) -> Array:
+        """Each window's part of the gradient, weighted as `information` is."""
+        signal, directions, inverse = self._directions
+        return self.gradients @ directions * signal @ inverse / self.dispersion
+
+    @cached_property
     def information(self) -> Array:
-        """The total curvature, over the dispersion. Noise in the derivatives may have made it indefinite."""
-        sizes, directions = np.linalg.eigh(self.curvatures.sum(axis=0) / self.dispersion)
-        return directions * np.maximum(sizes, 0) @ directions.T
+        """What the logs tell of the point: the Godambe information."""
+        signal, _, inverse = self._directions
+        return inverse.T * signal**2 @ inverse / self.dispersion
 
     @property
     def precision(self) -> Array:
@@ -40,7 +57,7 @@ class Quadratic:
     def step(self, damping: float = 0.0) -> Array:
         """Return the Levenberg-Marquardt step that is best within the bounds, with the prior."""
         space, point = self.space, self.point
-        gradient = self.gradients.sum(axis=0) / self.dispersion + space.prior_precision @ point
+        gradient = self.scores.sum(axis=0) + space.prior_precision @ point
         factor = np.linalg.cholesky(self.precision + damping * np.eye(len(point)))
         bounds = np.maximum(space.low - point, -_LONGEST_STEP), np.minimum(space.high - point, _LONGEST_STEP)
         return lsq_linear(factor.T, -solve_triangular(factor, gradient, lower=True), bounds, "bvls").x
@@ -50,26 +67,24 @@ class Quadratic:
         return self.gradients @ step + self.curvatures @ step @ step / 2
 
     def score_covariance(self) -> Array:
-        """Return the sampling covariance of the total gradient, from the windows' scatter."""
-        scores, count = self.gradients - self.gradients.mean(axis=0), len(self.gradients)
-        return scores.T @ scores * count / max(count - 1, 1)
+        """Return the sampling covariance of the scores' sum, from their scatter over the windows."""
+        centred, count = self.scores - self.scores.mean(axis=0), len(self.scores)
+        return centred.T @ centred * count / max(count - 1, 1)
 
     def with_measured_dispersion(self) -> "Quadratic":
-        """Set the dispersion to the ratio of the scores' variance to what independent errors would give."""
-        covariance = np.linalg.inv(self.precision)
-        expected = np.sum(covariance * self.information) * self.dispersion
-        if not expected or len(self.gradients) < 3:
+        """Set the dispersion to the ratio of the gradients' variance to what independent errors would give."""
+        (signal, directions, _), count = self._directions, len(self.gradients)
+        if count < 3 or not signal.any():
             return self
-        return replace(
-            self, dispersion=max(float(np.sum(covariance * self.score_covariance()) / expected), 1.0)
-        )
+        ratios = count * np.var(self.gradients @ directions, axis=0, ddof=1)
+        return replace(self, dispersion=max(float(np.average(ratios, weights=signal**2)), 1.0))
 
     def on(self, windows: Array) -> "Quadratic":
-        return replace(self, gradients=self.gradients[windows], curvatures=self.curvatures[windows])
+        parts = (each[windows] for each in (self.gradients, self.curvatures, self.grams))
+        return Quadratic(self.space, self.point, *parts, self.dispersion)
 
     def restricted(self, coarser: Space) -> "Quadratic":
         """Return the same model for steps in a space that ties more parameters together."""
         tie, point = coarser.within(self.space), coarser.point_of(self.point @ self.space.basis)
-        return Quadratic(
-            coarser, point, self.gradients @ tie.T, tie @ self.curvatures @ tie.T, self.dispersion
-        )
+        curvatures, grams = (tie @ each @ tie.T for each in (self.curvatures, self.grams))
+        return Quadratic(coarser, point, self.gradients @ tie.T, curvatures, grams, self.dispersion)

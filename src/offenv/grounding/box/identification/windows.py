@@ -75,6 +75,7 @@ class Windows:
         self.rows = int(np.sum(self._lengths - self._lead))
 
         self._failed, self._largest, self.draws = np.zeros(columns), np.full(columns, np.inf), 2
+        self.huber = None
         self.nominal = self.errors(nominal[None])[0]
         noise = self.mean_squares(self.nominal[:1] - self.nominal[1:]) / 2
         if (noise <= data.rounding**2).all():
@@ -161,6 +162,8 @@ class Windows:
         found = np.where(
             predictions.valid[:, scored, None], np.clip(found, -self._largest, self._largest), np.nan
         )
+        if self.huber is not None:
+            found = found * np.sqrt(2 / (1 + np.sqrt(1 + (found / self.huber) ** 2)))
         errors = np.zeros((len(values), len(chosen), self.steps, found.shape[-1]), np.float32)
         errors[:, window[scored], place[scored]] = found
         return errors
