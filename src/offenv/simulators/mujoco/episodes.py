@@ -6,8 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from offenv.core.arrays import Array
+from offenv.core.errors import InputError
 from offenv.simulators.mujoco.actions import Actions
 from offenv.simulators.mujoco.commands import Commands
+from offenv.simulators.mujoco.latency import SPEED_LAG, LaggingSpeeds
 from offenv.simulators.mujoco.library import NO_STAGE, Data
 from offenv.simulators.mujoco.observer import Observer
 from offenv.simulators.mujoco.physics import Copies, Physics
@@ -46,6 +48,12 @@ class Episodes:
         self, setup: Setup, n: int, rng: np.random.Generator, parameters: Mapping[str, Array] | None
     ) -> None:
         self._setup, observer, every = setup, setup.observer, np.ones(n, bool)
+        parameters = dict(parameters or {})
+        lag = np.full(n, parameters.pop(SPEED_LAG, 0.0)) / (
+            setup.physics.substeps * setup.physics.model.opt.timestep
+        )
+        if not (np.isfinite(lag) & (lag >= 0)).all():
+            raise InputError(f"The parameter {SPEED_LAG} must be a finite number, 0 or more.")
         self._copies = copies = Copies(setup.physics, n, parameters, 0 if setup.physics.model.nkey else -1)
         self._probe = observer.lend_probe(self, n)
         if setup.reset is not None:
@@ -57,6 +65,7 @@ class Episodes:
         self._reading = observer.read(copies, every)
         self._reading[:, observer.commands] = setup.commands.draw(n, rng)
         self.observation = self._measured(self._reading, rng)
+        self._lagging = LaggingSpeeds(lag, self._reading[:, observer.joint_speeds]) if lag.any() else None
 
     def step(self, action: Array, rng: np.random.Generator, active: Array) -> None:
         setup, observer, copies = self._setup, self._setup.observer, self._copies
@@ -70,6 +79,8 @@ class Episodes:
         if setup.differenced_speeds:
             dt = setup.physics.substeps * setup.physics.model.opt.timestep
             sensed[:, observer.joint_speeds] = (copies.qpos[:, observer.their_positions] - before) / dt
+        if self._lagging is not None:
+            sensed[:, observer.joint_speeds] = self._lagging.report(sensed[:, observer.joint_speeds], active)
         sensed[unstable] = np.nan
         self._reading[active] = reading[active]
         self.observation = np.where(active[:, None], self._measured(sensed, rng), self.observation)
@@ -81,7 +92,10 @@ class Episodes:
         moved = np.where(
             np.isnan(self.observation), observation, observation + (self._reading - self.observation)
         )
-        self._reading = np.where(differs, moved, self._reading)
+        moved = np.where(differs, moved, self._reading)
+        if self._lagging is not None:
+            self._lagging.shift((moved - self._reading)[:, observer.joint_speeds])
+        self._reading = moved
         self.observation = observation
         differs[:, observer.commands] = False
         changed = differs.any(axis=1)

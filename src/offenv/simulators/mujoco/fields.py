@@ -28,6 +28,7 @@ class Fields:
         self._quantities = quantities_of(robot, dt, encoders)
         self.free_parameters = {name: each.parameter for name, each in self._quantities.items()}
         self._force_ranges = robot.model.actuator_forcerange.copy()
+        self._servos = [each for each in robot.actuators if each.is_servo and each.joint is not None]
         for actuator in robot.actuators:
             if actuator.force_limit is None:
                 self._force_ranges[actuator.index] = np.array([-1, 1]) * unreached_limit(actuator)
@@ -49,7 +50,8 @@ class Fields:
             raise InputError(
                 "The payload leaves a link with a negative mass. Raise the low end of its range."
             )
-        return fields | self._stiff_friction(fields, n) | self._new_limits(fields), differs
+        derived = self._stiff_friction(fields, n) | self._new_limits(fields) | self._misled_servos(fields, n)
+        return fields | derived, differs
 
     def _checked(self, name: str, value: Array, n: int) -> Array:
         if name not in self.free_parameters:
@@ -79,6 +81,16 @@ class Fields:
         least = _STIFF_IMPEDANCE if converges else _FIRM_IMPEDANCE
         impedance[changed, :2] = np.maximum(impedance[changed, :2], least)
         return {"dof_frictionloss": friction, "dof_solimp": impedance}
+
+    def _misled_servos(self, fields: Mapping[str, Array], n: int) -> dict[str, Array]:
+        """A servo reads the same encoder as the logs, so it takes the reading to its target, not the joint."""
+        if ENCODER_OFFSET not in fields or not self._servos:
+            return {}
+        bias = fields.get("actuator_biasprm", self._nominal("actuator_biasprm", n))
+        for servo in self._servos:
+            offset = fields[ENCODER_OFFSET][:, self._model.jnt_qposadr[servo.joint]]
+            bias[:, servo.index, 0] += bias[:, servo.index, 1] * servo.gear * offset
+        return {"actuator_biasprm": bias}
 
     def _new_limits(self, fields: Mapping[str, Array]) -> dict[str, Array]:
         if "actuator_forcerange" not in fields:

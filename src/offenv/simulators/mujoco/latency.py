@@ -1,8 +1,10 @@
-"""Commands that arrive late, by any time and by a different one for each copy."""
+"""Commands and readings that arrive late, by any time and by a different one for each copy."""
 
 import numpy as np
 
 from offenv.core.arrays import Array
+
+SPEED_LAG = "speed_lag"  # a free parameter, in seconds
 
 
 class DelayLine:
@@ -28,3 +30,22 @@ class DelayLine:
         queue[active] = np.concatenate([command[active, None], queue[active, :-1]], axis=1)
         earlier, later = (queue[np.arange(len(queue))[:, None], ages] for ages in self._ages)
         return earlier + self._share * (later - earlier)
+
+
+class LaggingSpeeds:
+    """Joint speeds as a drive reports them, late by its filter. Between control steps they are interpolated."""
+
+    def __init__(self, lag: Array, speeds: Array) -> None:
+        """`lag` is in control steps, `(copies,)`, and `speeds` are those at the start."""
+        self._age, self._share = lag.astype(int), (lag % 1)[:, None]
+        self._past = np.repeat(speeds[:, None], self._age.max() + 2, axis=1)  # newest first
+
+    def report(self, speeds: Array, active: Array) -> Array:
+        past, copies = self._past, np.arange(len(speeds))
+        past[active] = np.concatenate([speeds[active, None], past[active, :-1]], axis=1)
+        newer, older = past[copies, self._age], past[copies, self._age + 1]
+        return newer + self._share * (older - newer)
+
+    def shift(self, change: Array) -> None:
+        """Corrects the past along with the present, so that one error is not corrected twice."""
+        self._past += change[:, None]

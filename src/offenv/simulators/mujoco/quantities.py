@@ -132,7 +132,7 @@ def _of_joint(robot: Robot, joint: int, has_encoder: bool) -> Iterator[Quantity]
     ]:
         yield _leaf(group, name, _span(getattr(model, field)[dof], factor, scale), unit, (field, dof, 1.0))
     if any(each.joint == joint for each in robot.actuators):
-        yield _leaf(LOAD_FRICTION, name, (0, 0, 0.6), "", (LOAD_FRICTION, dof, 1.0))
+        yield _leaf(LOAD_FRICTION, name, (0, 0, 0.8), "", (LOAD_FRICTION, dof, 1.0))
     if model.jnt_actfrclimited[joint] and (limit := np.abs(model.jnt_actfrcrange[joint]).max()):
         effect = ("jnt_actfrcrange", joint, model.jnt_actfrcrange[joint] / limit)
         yield _leaf("torque_limit", name, (limit, limit / 4, 2 * limit), force, effect)

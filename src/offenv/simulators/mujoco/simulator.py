@@ -13,13 +13,16 @@ from numpy.typing import ArrayLike
 
 from offenv.core.arrays import Array
 from offenv.core.errors import InputError, warn
+from offenv.core.parameters import Parameter
 from offenv.simulators.mujoco.cameras import MujocoCameras
 from offenv.simulators.mujoco.commands import Commands
+from offenv.simulators.mujoco.latency import SPEED_LAG
 
 if TYPE_CHECKING:
     from offenv.simulators.mujoco.episodes import Episodes
 
 OfSteps = Callable[[Array, Array, Array], Array]
+_LONGEST_SPEED_LAG = 0.04  # seconds; drives filter their speeds over a few tens of milliseconds
 _CALLBACK_COST = 8.0  # microseconds to hand one copy to a Python function and take it back
 
 
@@ -108,6 +111,8 @@ class MujocoSimulator:
         self.free_parameters, self.max_batch = dict(physics.fields.free_parameters), physics.max_batch
         if not isinstance(self.action_space, Box):
             del self.free_parameters["latency"]  # it blends actions
+        if len(observer.joint_speeds):
+            self.free_parameters[SPEED_LAG] = Parameter(0, 0, max(2 * self.dt, _LONGEST_SPEED_LAG), "s")
 
         # A forward pass takes about this many microseconds, and a substep is one of them, or four with RK4.
         forward = 3.0 + model.nv
@@ -157,7 +162,13 @@ class MujocoSimulator:
     def _export_model(self, values: Mapping[str, float], path: str | PathLike[str]) -> list[str]:
         from offenv.simulators.mujoco.export import export
 
-        return export(self._file, self._setup.physics, values, Path(path))
+        physical = {name: value for name, value in values.items() if name != SPEED_LAG}
+        left_out = export(self._file, self._setup.physics, physical, Path(path))
+        if lag := values.get(SPEED_LAG):
+            left_out.append(
+                f"The model file does not hold the speeds' lag: report them {1000 * lag:.3g} ms late."
+            )
+        return left_out
 
 
 def _quaternions(names: list[str]) -> list[int]:

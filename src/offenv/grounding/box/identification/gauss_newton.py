@@ -13,6 +13,7 @@ from offenv.learning.significance import significant
 _DIFFERENCE = (
     0.04  # of a parameter's range. Contacts make errors jump, which narrow differences would magnify
 )
+_HAIR = 1e-3  # of that difference
 _PLANNED_ITERATIONS, _MOST_ITERATIONS = 6, 14
 _FEWEST_WINDOWS = 4  # linearised in one iteration
 _SHORTER = (0.4, 0.1)  # the lengths of the damped steps that are tried beside the full one, as shares of it
@@ -29,12 +30,9 @@ class GaussNewton:
     product has none of the bias by which J'J stalls the steps and collapses the intervals.
     """
 
-    def __init__(self, windows: Windows, space: Space, starts: Array) -> None:
-        """Begin at the best of `starts`, `(candidates, coordinates)`."""
+    def __init__(self, windows: Windows, space: Space, point: Array) -> None:
         self.windows, self.space, self.dispersion = windows, space, float(windows.steps)
-        errors = windows.errors(space.values(starts))
-        best = np.argmin(self._objective(starts, errors))
-        self.point, self.errors = starts[best], errors[best]
+        self.point, self.errors = point, windows.errors(space.values(point[None]))[0]
         self._jacobians: dict[int, Array] = {}  # by window, oldest first: (2, steps, columns, coordinates)
 
     @property
@@ -58,7 +56,7 @@ class GaussNewton:
 
     def affordable(self, allowance: float) -> int:
         """Return how many windows can be linearised for this many nominal microseconds."""
-        return int(np.clip(allowance / (2 * len(self.space) * self.windows.cost), 0, len(self.windows)))
+        return int(np.clip(allowance / (2 * (len(self.space) + 1) * self.windows.cost), 0, len(self.windows)))
 
     def linearise(self, count: int) -> None:
         """Take differences on `count` windows. Next to a bound, both go inwards."""
@@ -72,12 +70,10 @@ class GaussNewton:
         backward = np.where(point - width >= space.low, -width, 2 * width)
         jacobians = []
         for draw, steps in zip((0, windows.draws - 1), (forward, backward), strict=True):
-            points = point + np.diag(steps)
-            if windows.draws > 1:  # other windows in the batch would deal out other random numbers
-                *moved, centre = windows.one_draw(space.values(np.vstack([points, point])), chosen, draw)
-            else:
-                moved, centre = windows.one_draw(space.values(points), chosen, draw), self.errors[0, chosen]
-            slopes = np.moveaxis(np.asarray(moved) - centre, 0, -1) / steps.astype(np.float32)
+            # Each has a centre of its own, a hair from the point, so that they share no jump.
+            points = point + np.vstack([np.diag(steps), _HAIR * steps])
+            errors = windows.one_draw(space.values(points), chosen, draw)
+            slopes = np.moveaxis(errors[:-1] - errors[-1], 0, -1) / steps.astype(np.float32)
             jacobians.append(np.nan_to_num(slopes, copy=False))
         for at, window in enumerate(chosen.tolist()):
             self._jacobians.pop(window, None)
@@ -91,9 +87,13 @@ class GaussNewton:
             forward, backward = (jacobians / size[:, None]).reshape(2, -1, len(self.space))
             first, second = (self.errors[[0, -1], window] / size).reshape(2, -1)
             product, central = forward.T @ backward, (forward + backward) / 2
-            parts.append(((second @ forward + first @ backward) / 2, (product + product.T) / 2, central.T @ central))
+            parts.append(
+                ((second @ forward + first @ backward) / 2, (product + product.T) / 2, central.T @ central)
+            )
         gradients, curvatures, grams = map(np.array, zip(*parts, strict=True))
-        return Quadratic(self.space, self.point, gradients, curvatures, grams, self.dispersion).with_measured_dispersion()
+        return Quadratic(
+            self.space, self.point, gradients, curvatures, grams, self.dispersion
+        ).with_measured_dispersion()
 
     def moved_to(self, space: Space) -> "GaussNewton":
         """Return the same fit in another space. It keeps the Jacobian if the space has no new direction."""

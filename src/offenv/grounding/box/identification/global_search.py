@@ -18,8 +18,15 @@ _COARSE = (
 )
 
 
-def search_globally(windows: Windows, space: Space, allowance: float, rng: np.random.Generator) -> Array:
-    """Return a point in the best basin that was found. Each generation is ranked on a fresh minibatch."""
+def search_globally(
+    windows: Windows, space: Space, allowance: float, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Return the best point found, which may be the nominal one, and its errors.
+
+    Each generation is ranked on a fresh minibatch of windows.
+    """
+    if windows.exact:
+        return np.zeros(len(space)), windows.nominal
     per_window = _POPULATION * windows.cost * windows.draws
     size = min(
         int(np.clip(allowance / _MOST_GENERATIONS / per_window, _FEWEST_WINDOWS, _MOST_WINDOWS)), len(windows)
@@ -43,4 +50,7 @@ def search_globally(windows: Windows, space: Space, allowance: float, rng: np.ra
         search.tell(list(zip(asked, losses.tolist(), strict=True)))
         if points.std(axis=0).max() < _LAST_SPREAD:
             break
-    return np.clip(search.mean[: len(space)], space.low, space.high)
+    point = np.clip(search.mean[: len(space)], space.low, space.high)
+    errors = windows.errors(space.values(point[None]))[0]
+    gain = (windows.loss(windows.nominal) - windows.loss(errors)) / windows.steps - space.penalty(point)
+    return (point, errors) if gain > 0 else (np.zeros(len(space)), windows.nominal)

@@ -45,10 +45,9 @@ def identify(data: FitData, rng: np.random.Generator) -> Identified:
     space, replays = Space(scales), _REPLAYS + _REPLAYS_A_GROUP * len(scales.groups)
     with stage("Fitting the parameters", allowance) as advance:
         windows = Windows(data, scales.names, scales.nominal, allowance / replays, rng, advance)
-        starts = [np.zeros(len(space))]
-        if not windows.exact:
-            starts.append(search_globally(windows, space, _GLOBAL * allowance, rng))
-        fit = GaussNewton(windows, space, np.array(starts))
+        point, errors = search_globally(windows, space, _GLOBAL * allowance, rng)
+        windows.discount_outliers(errors)
+        fit = GaussNewton(windows, space, point)
         fit.refine((_GLOBAL + _SHARED) * allowance - windows.spent)
         fit = _without_needless_nuisance(fit, _SPLIT * allowance)
         fit, all_split = _split(fit, (_GLOBAL + _SHARED + _SPLITTING) * allowance - windows.spent)
@@ -85,7 +84,7 @@ def _without_needless_nuisance(fit: GaussNewton, allowance: float) -> GaussNewto
             break
         errors = lower
     if windows.observer_gain != before:
-        fit = GaussNewton(windows, space, fit.point[None])
+        fit = GaussNewton(windows, space, fit.point)
         fit.refine(allowance)
     if (delay := space.group == DELAY).any():
         error = np.sqrt(np.diag(Posterior.of(fit.quadratic()).covariance))

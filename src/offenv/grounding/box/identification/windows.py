@@ -23,6 +23,7 @@ _BURN_IN_STEPS, _BURN_IN_SECONDS = 10, 0.2  # unscored, while hidden state settl
 _MOST_ROWS = 8000  # a few dozen numbers need no more
 _MOST_DERIVATIVES = 2.5e7  # rows times columns times parameters, which bounds memory
 _MOST_CELLS = 4e6  # numbers in one replay, likewise
+_HUBER = 1
 _FOLDS = 4
 _FAILURE = 3.0  # a step that a candidate cannot take counts as this many times the nominal error
 
@@ -57,7 +58,11 @@ class Windows:
         self._seeds, self._advance = rng.integers(2**63, size=2), advance
         self.steps = int(min(np.clip(len(logs) // _ENOUGH_WINDOWS, _SHORTEST, _LONGEST), logs.lengths.max()))
         burn_in = int(np.clip(_BURN_IN_SECONDS / (data.spec.dt or np.inf), _BURN_IN_STEPS, _LONGEST))
-        starts = _in_turn(np.flatnonzero((logs.time % self.steps == 0) & logs.next_known), logs, rng)
+        # Hidden state is unknown at an episode's start too, but a short episode cannot spare its first steps.
+        since = logs.time - burn_in * (logs.lengths > 4 * burn_in)[logs.episode]
+        starts = _in_turn(
+            np.flatnonzero((since >= 0) & (since % self.steps == 0) & logs.next_known), logs, rng
+        )
         lead = np.minimum(logs.time[starts], burn_in)
         lengths = lead + np.minimum(logs.lengths[logs.episode[starts]] - logs.time[starts], self.steps)
         # The observer's own arithmetic costs about a microsecond a step, and more for wide observations.
@@ -75,7 +80,7 @@ class Windows:
         self.rows = int(np.sum(self._lengths - self._lead))
 
         self._failed, self._largest, self.draws = np.zeros(columns), np.full(columns, np.inf), 2
-        self.huber = None
+        self._usual = np.full(columns, np.inf)
         self.nominal = self.errors(nominal[None])[0]
         noise = self.mean_squares(self.nominal[:1] - self.nominal[1:]) / 2
         if (noise <= data.rounding**2).all():
@@ -95,6 +100,15 @@ class Windows:
     def cost(self) -> float:
         """Nominal microseconds for one draw of one candidate on an average window."""
         return float(self._costs.mean())
+
+    def discount_outliers(self, errors: Array) -> None:
+        """From now on, shrink errors so that their squares are a pseudo-Huber loss, scaled to these.
+
+        A foot that lands a substep early makes an error ten times the usual, and says little. The scale is
+        the root mean square, since the median of a joint that mostly stands still would make every move an
+        outlier.
+        """
+        self._usual = _HUBER * np.sqrt(self.mean_squares(errors) + self.floor)
 
     def errors(self, values: Array, chosen: Array | None = None) -> Array:
         """Return the errors of each candidate in `values`, `(candidates, parameters)`, on some windows."""
@@ -162,8 +176,7 @@ class Windows:
         found = np.where(
             predictions.valid[:, scored, None], np.clip(found, -self._largest, self._largest), np.nan
         )
-        if self.huber is not None:
-            found = found * np.sqrt(2 / (1 + np.sqrt(1 + (found / self.huber) ** 2)))
+        found *= np.sqrt(2 / (1 + np.sqrt(1 + (found / self._usual) ** 2)))
         errors = np.zeros((len(values), len(chosen), self.steps, found.shape[-1]), np.float32)
         errors[:, window[scored], place[scored]] = found
         return errors
