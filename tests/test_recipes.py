@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from logs import writers
+from pyulog.ulog2csv import convert_ulog2csv
 from typer.testing import CliRunner
 
 import offenv
@@ -44,6 +45,9 @@ def here(tmp_path, monkeypatch):
 def test_each_format_has_a_recipe_that_works(tmp_path):
     writers.json_steps(EPISODES, tmp_path)[0].rename("runs.jsonl")
     writers.robomimic(EPISODES, tmp_path)[0].rename("demos.hdf5")
+    with h5py.File("demos.hdf5", "r+") as file:
+        for demo in file["data"].values():
+            demo["rewards"][:] = np.arange(30) == 29  # sparse, as robomimic's are
     with h5py.File("d4rl.hdf5", "w") as file:
         file.update({name: each for name, each in writers.flat(EPISODES).items() if name != "timeouts"})
     for folder, writer in (("minari/slider-v0", writers.minari), ("lerobot/slider", writers.lerobot)):
@@ -66,13 +70,26 @@ def test_each_format_has_a_recipe_that_works(tmp_path):
     )
     pd.DataFrame(stamps | {"field.data": u}).to_csv("topics/command.csv", index=False)
 
-    recipes = [line for block in blocks("formats.md", "py") for line in block.splitlines()]
+    recipes = [
+        line for each in blocks("formats.md", "py") if ".ulg" not in each for line in each.splitlines()
+    ]
     assert len(recipes) == 10
     for recipe in recipes:
         exec(recipe, names := {"offenv": offenv, "frame": frame})
         assert np.allclose([each.actions for each in names["logs"]], [each.actions for each in EPISODES]), (
             recipe
         )
+
+
+def test_the_recipes_for_px4_work():
+    Path("exported").mkdir()
+    convert_ulog2csv(str(writers.write_ulog(Path("flight.ulg"), 0)), None, "exported", ",", None, None)
+    (block,) = [each for each in blocks("formats.md", "py") if ".ulg" in each]
+    columns, *recipes = block.splitlines()
+    assert len(recipes) == 2
+    for recipe in recipes:
+        exec(f"{columns}\n{recipe}", names := {"offenv": offenv})
+        assert names["logs"][0].actions[:, 0].tolist() == [0, -2, -4, -6]
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning", "ignore::UserWarning")
