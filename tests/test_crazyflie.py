@@ -48,6 +48,42 @@ def test_the_drone_hovers_and_rolls_as_its_equations_say(example):
     assert not crashed.any()
 
 
+def fly(drone, offsets, steps, start=None, **values):
+    """Hold each motor this far from the nominal hover, from a level start. Values are by copy."""
+    rng, parameters = np.random.default_rng(0), {name: np.array(each, float) for name, each in values.items()}
+    n = len(next(iter(parameters.values())))
+    start = np.tile(np.eye(12)[2] if start is None else start, (n, 1))
+    state = drone.sync(drone.reset(n, rng, parameters)[0], start)
+    for _ in range(steps):
+        state, obs, _, _ = drone.step(state, np.tile(2 / 1.8 - 1 + np.array(offsets), (n, 1)), rng)
+    return obs
+
+
+def test_latency_motor_lag_and_inertia_are_each_copys_own(example):
+    latency, lag = np.array([0, 0.0125, 0.05, 0.015, 0.015]), np.array([0.08, 0.08, 0.08, 0.03, 0.08])
+    inertia = 1.33e-5 * np.array([1, 1, 1, 1, 2])
+    values = {"latency": latency, "motor_time": lag, "inertia/x": inertia}
+    obs = fly(example("drone").Drone(), np.array([-1, -1, 1, 1]) * 1e-3, 100, **values)
+    # The torque acts for a second, less the latency and the lag; an Euler step shortens the lag by itself.
+    seconds = obs[:, 9] * inertia / (0.028 * 4 * 0.132435 * 5e-4)
+    assert seconds == pytest.approx(1 - latency - (lag - 0.005), abs=2e-4)
+
+
+def test_thrust_drag_yaw_and_the_centre_of_mass_act_as_physics_says(example):
+    drone, weight = example("drone").Drone(), 0.03 * 9.81
+    stronger = {f"full_thrust/{motor}": [1.2 * 0.132435] for motor in range(4)}
+    climbs = [fly(drone, [0] * 4, steps, **stronger)[0, 5] for steps in (1, 100, 200)]
+    assert climbs[0] == pytest.approx(0, abs=1e-9)  # it starts in its own hover
+    assert climbs[2] - climbs[1] == pytest.approx(0.2 * 9.81, rel=1e-3)
+    coasting = fly(drone, [0] * 4, 100, start=np.eye(12)[3], drag=[0, 0.015])
+    assert coasting[:, 3] == pytest.approx([1, np.exp(-0.015 / 0.03)], rel=1e-3)
+    turning = fly(drone, np.array([-1, 1, -1, 1]) * 1e-3, 100, yaw_lever=[0.012])
+    assert turning[0, 11] == pytest.approx(0.012 * 4 * 0.132435 * 5e-4 / 2.64e-5 * 0.91, rel=1e-3)
+    tipping = fly(drone, [0] * 4, 1, com_shift_x=[1e-3, 0], com_shift_y=[0, 1e-3])
+    torques = np.cross(-1e-3 * np.eye(3)[:2], [0, 0, weight])  # the thrust acts at the frame's centre
+    assert tipping[:, 9:] == pytest.approx(0.01 * torques / 1.33e-5, abs=1e-9)
+
+
 def test_the_policies_reproduce_their_logged_outputs(example, folder):
     def miss(pilot, flight, first_step):
         memory, misses = pilot.reset(1)._replace(step=first_step), []
