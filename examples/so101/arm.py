@@ -12,6 +12,7 @@ import offenv
 STEPS = 500  # the first 10 s of each motion
 FITTED = 9  # motions; the others are the test
 SUBSTEPS = 10
+JOINTS = ["shoulder_pan", "shoulder_lift", "elbow_flex", "wrist_flex", "wrist_roll", "gripper"]
 ARM, JAW = slice(0, 5), 5  # columns of the angles, and of the targets
 # The jaw is logged from 0 to 1, in steps of 1/1523, and its encoder has 4,096 steps a turn. The middle of
 # that travel is taken for the middle of the model's range.
@@ -83,12 +84,15 @@ def simulator(model: Path) -> offenv.MujocoSimulator:
     with warnings.catch_warnings():
         # The meshes only let the arm hit itself, and these motions are in free space.
         warnings.filterwarnings("ignore", ".* lacks the mesh files", offenv.InputWarning)
-        return offenv.MujocoSimulator(
+        sim = offenv.MujocoSimulator(
             model,
             observe=["joint_positions", "joint_velocities"],
             reward=lambda obs, action, next_obs: -tracking_error(action, next_obs),
             substeps=SUBSTEPS,
         )
+    if list(sim.observation_names or ())[: len(JOINTS)] != JOINTS:
+        raise offenv.InputError(f"{model} does not have an SO-101's joints. Pass so101_new_calib.xml.")
+    return sim
 
 
 def tracking_error(targets: np.ndarray, reached: np.ndarray) -> np.ndarray:

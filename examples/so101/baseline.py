@@ -18,7 +18,6 @@ if not hasattr(sysid, "optimize"):  # it imports without a word when its own nee
     raise SystemExit('The race needs MuJoCo\'s toolbox. Run: pip install "mujoco[sysid]"')
 
 Values = Mapping[str, float]  # by offenv's names
-JAW = "gripper"
 DRAWS = 40  # random starts, of which the best is refined
 STEP = 0.01  # of a finite difference, as a share of the range: dry friction makes smaller ones jumpy
 OPTIMIZERS = {
@@ -44,7 +43,7 @@ class Toolbox:
     def __init__(self, model: Path) -> None:
         free = arm.simulator(model).free_parameters
         self.ranges = {name: each for name, each in free.items() if each.group != "load_friction"}
-        del self.ranges[f"encoder_offset/{JAW}"]  # the jaw's angle is not scored
+        del self.ranges[f"encoder_offset/{arm.JOINTS[arm.JAW]}"]  # the jaw's angle is not scored
         self._spec = spec = mujoco.MjSpec.from_file(str(model))
         for shown in [geom for geom in spec.geoms if geom.meshname] + list(spec.meshes):
             spec.delete(shown)
