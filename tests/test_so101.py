@@ -133,7 +133,10 @@ def test_too_few_motions_short_ones_and_another_robot_are_refused(example, folde
         arm.load(folder / "logs")
 
 
-def test_grounding_mends_the_soft_servos(script):
+def test_grounding_mends_the_soft_servos(example, folder, script, monkeypatch):
+    sim = example("arm").simulator(folder / "nominal.xml")
+    sim.step_cost *= 8  # so that the fit takes fewer steps
+    monkeypatch.setattr(example("arm"), "simulator", lambda model: sim)
     errors, printed = script("run")
     assert list(errors) == ["The makers' model", "offenv, parameters={}", "offenv"]
     assert errors["offenv"] < errors["The makers' model"] / 5

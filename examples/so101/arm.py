@@ -82,7 +82,7 @@ def split(motions: list[Motion], seed: int = 0) -> tuple[list[Motion], list[Moti
 def simulator(model: Path) -> offenv.MujocoSimulator:
     """Open the makers' model. A step costs its tracking error."""
     with warnings.catch_warnings():
-        # The meshes only let the arm hit itself, and these motions are in free space.
+        # The model has no table, so its meshes would only let the arm hit itself.
         warnings.filterwarnings("ignore", ".* lacks the mesh files", offenv.InputWarning)
         sim = offenv.MujocoSimulator(
             model,
