@@ -43,7 +43,8 @@ class Toolbox:
     def __init__(self, model: Path) -> None:
         free = arm.simulator(model).free_parameters
         self.ranges = {name: each for name, each in free.items() if each.group != "load_friction"}
-        del self.ranges[f"encoder_offset/{arm.JOINTS[arm.JAW]}"]  # the jaw's angle is not scored
+        for unscored in (f"encoder_offset/{arm.JOINTS[arm.JAW]}", "speed_lag"):
+            del self.ranges[unscored]
         self._spec = spec = mujoco.MjSpec.from_file(str(model))
         for shown in [geom for geom in spec.geoms if geom.meshname] + list(spec.meshes):
             spec.delete(shown)
@@ -58,15 +59,14 @@ class Toolbox:
         values = {name: each.nominal for name, each in self.ranges.items()} | dict(values)
         for joint in spec.joints:
             name, servo = joint.name, spec.actuator(joint.name)
-            gain = values[f"position_gain/{name}"]
-            sysid.apply_pdgain(spec, name, np.array([gain, values[f"velocity_gain/{name}"]]))
+            gains = [values[f"position_gain/{name}"], values[f"velocity_gain/{name}"]]
+            sysid.apply_pdgain(spec, name, np.array(gains))
             servo.forcerange = values[f"torque_limit/{name}"] * np.array([-1, 1])
             joint.damping[0], joint.armature = values[f"joint_damping/{name}"], values[f"armature/{name}"]
             joint.frictionloss = values[f"dry_friction/{name}"]
             joint.solimp_friction[:2] = 0.999  # as in offenv: MuJoCo's default lets a joint creep
-            # With the offset in the model, and not in the sensor, a logged angle is also the right start.
+            # With the offset in the model, and not in the sensor, the servo reads it too, as in offenv.
             joint.ref = values.get(f"encoder_offset/{name}", 0)
-            servo.biasprm[0] = gain * joint.ref
         for body in spec.bodies:
             if mass := values.get(f"link_mass/{body.name}"):
                 body.fullinertia, body.mass = body.fullinertia * mass / body.mass, mass
