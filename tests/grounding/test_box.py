@@ -3,6 +3,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete
+from grounding.systems import Walk, steer
 
 import offenv
 from offenv.bench.gaps import swing_task
@@ -92,40 +93,6 @@ def test_a_wrapped_angle_is_corrected_the_short_way_round():
     logs = Task(None, Rotor(0.2), None, {"a": Feedback((0.0,), 1.0)}, 60).logs(10, 0)
     grounded = offenv.ground(Rotor(0.0), logs)
     assert step_from(grounded, [3.1], [0.0], 8) == pytest.approx(3.3 - 2 * np.pi, abs=1e-3)
-
-
-@dataclass(frozen=True)
-class Walk:
-    """A noisy walk that pays 1 a step until it leaves its limits, or breaks down. Afterwards it gives NaN."""
-
-    limit: float = 1.0
-    drift: float = 0.0
-    breakdown: float = 0.0
-    noise: float = 0.1
-    observation_space = Box(-np.inf, np.inf, (1,), np.float64)
-    action_space = Discrete(3, start=-1)
-
-    def reset(self, n, rng):
-        position = rng.uniform(-0.3, 0.3, (n, 1))
-        return (position, np.zeros(n, bool)), position
-
-    def step(self, state, action, rng):
-        position, over = state
-        position = (
-            position + 0.1 * action[:, None] + self.drift + self.noise * rng.standard_normal(position.shape)
-        )
-        ends = (np.abs(position[:, 0]) > self.limit) | (rng.random(len(over)) < self.breakdown)
-        return (position, over | ends), np.where(over[:, None], np.nan, position), np.ones(len(over)), ends
-
-    def sync(self, state, obs):
-        return obs, state[1]
-
-
-def steer(share):
-    def policy(obs, rng):
-        return np.where(rng.random(len(obs)) < share, -np.sign(obs[:, 0]), rng.integers(-1, 2, len(obs)))
-
-    return policy
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium.spaces import Box
+from grounding.systems import Late
 
 import offenv
 from offenv.bench.exact import Table, TablePolicy
@@ -40,22 +41,6 @@ def test_one_wrong_cell_is_corrected_and_its_neighbours_are_not():
     grounded = offenv.ground(Ledge(), Task(None, Walled(), None, WALKERS, 40).logs(40, 0))
     assert outcomes(grounded, 19, 1)[27] > 0.9
     assert outcomes(grounded, 18, 1)[19] > 0.98
-
-
-@dataclass(frozen=True)
-class Late(Ledge):
-    """Applies each command a step late, from a hidden queue."""
-
-    def reset(self, n, rng):
-        state, obs = super().reset(n, rng)
-        return (state, np.ones(n, int)), obs
-
-    def step(self, state, action, rng):
-        following, *rest = super().step(state[0], state[1], rng)
-        return (following, action), *rest
-
-    def sync(self, state, obs):
-        return obs, state[1]
 
 
 @pytest.mark.parametrize(

@@ -5,37 +5,11 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium.spaces import Box
+from grounding.systems import Puck, rough
 
 import offenv
 from offenv.bench.task import Task
 from offenv.simulators.open import open_simulator
-
-
-@dataclass(frozen=True)
-class Puck:
-    """Its motor's pull depends on where it is, so no term linear in the action is a stronger motor."""
-
-    motor: float = 1.0
-    sensor: float = 1.0  # the second pair of columns is its place, as a camera of this zoom sees it
-    observation_space = Box(-np.inf, np.inf, (4,), np.float64)
-    action_space = Box(-1, 1, (2,), np.float64)
-
-    def reset(self, n, rng):
-        place = rng.uniform(-1, 1, (n, 2))
-        return place, np.hstack([place, self.sensor * place])
-
-    def step(self, place, action, rng):
-        assert np.abs(action).max() <= 1
-        place = 0.95 * place + 0.1 * self.motor * action * (1.2 + np.sin(9 * place[:, ::-1]))
-        seen = self.sensor * place
-        return place, np.hstack([place, seen]), -np.linalg.norm(seen, axis=1), np.zeros(len(place), bool)
-
-    def sync(self, place, obs):
-        return obs[:, :2].copy()
-
-
-def rough(obs, rng):
-    return rng.normal(-obs[:, :2], 1.0)
 
 
 def test_a_stronger_motor_is_followed_past_the_simulators_limit(tmp_path):
