@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, Dict
 
-from offenv.core.arrays import Array
+from offenv.core.arrays import Array, from_device
 from offenv.core.errors import InputError
 
 
@@ -28,11 +28,6 @@ class Parts:
     def __init__(self, space: Dict) -> None:
         self._boxes: dict[str, Box] = leaves(space)
         for key, box in self._boxes.items():
-            if isinstance(box, Box) and len(box.shape) > 1 and (box.dtype == np.uint8 or len(box.shape) > 2):
-                raise InputError(
-                    f"The simulator's observation {key!r} is an image, which offenv cannot use. Log a state "
-                    "estimate, and leave the image out, as gymnasium.wrappers.FilterObservation does."
-                )
             if not isinstance(box, Box):
                 raise InputError(
                     f"The simulator's observation {key!r} is a {type(box).__name__}. Make it a Box."
@@ -46,7 +41,7 @@ class Parts:
         ]
 
     def join(self, observation: Mapping[str, Any], batch: tuple[int, ...] = ()) -> Array:
-        found = leaves(observation)
+        found = {key: from_device(part) for key, part in leaves(observation).items()}
         return np.concatenate([np.reshape(found[key], (*batch, -1)) for key in self._boxes], -1, dtype=float)
 
     def split(self, flat: Array) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """A batched simulator behind checks: the one implementation of `BatchedSimulator` for user code."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from os import PathLike
 from typing import Any
@@ -30,6 +30,7 @@ class CheckedSimulator:
     """Copies every array on its way in and out, so that neither side can corrupt the other's."""
 
     correction_cost = 0.0
+    render: Callable[[Array], Any] | None = None  # unchecked; policies reach it through `spec.camera`
 
     def __init__(self, simulator: Any, *, takes_active: bool = False) -> None:
         """`takes_active` says that the simulator's step takes the mask, to skip the other rows."""
@@ -42,7 +43,8 @@ class CheckedSimulator:
         self.can_score = self._score is not None
         self.unlimited = bool(member(simulator, "_unlimited"))
         self.step_limit = read_count(simulator, "step_limit")
-        self.max_batch = read_count(simulator, "max_batch") or DEFAULT_MAX_BATCH
+        most = read_count(simulator, "max_batch") or read_count(simulator, "fixed_batch")
+        self.max_batch = most or DEFAULT_MAX_BATCH
         cost = read_positive(simulator, "step_cost", "the microseconds that one copy's step takes")
         self.step_cost = max(1.0, cost or _CALL_COST / self.max_batch)
         self.reset_cost = member(simulator, "_reset_cost") or self.step_cost
@@ -73,7 +75,8 @@ class CheckedSimulator:
         with users_code(
             "The simulator's reset",
             f"It is called as reset(n, rng{', parameters={name: array of n values}' if keywords else ''}), "
-            f"here with n = {n}. If that is too many, set max_batch.",
+            f"here with n = {n}. If that is too many, set max_batch. If it runs only one number of copies, "
+            "set fixed_batch.",
         ):
             result = self._simulator.reset(n, rng, **keywords)
         state, observation = unpack(result, "reset", ("state", "observation"))

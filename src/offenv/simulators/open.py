@@ -5,18 +5,20 @@ from dataclasses import replace
 from functools import partial
 from itertools import cycle
 from os import PathLike, fspath
-from typing import Any
+from typing import Any, TypeGuard
 
 import gymnasium
-from gymnasium.spaces import Dict
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 
 from offenv.core.errors import InputError
 from offenv.core.parameters import Parameter
 from offenv.core.parts import Parts
+from offenv.simulators.camera import CheckedCamera
 from offenv.simulators.checked import CheckedSimulator
-from offenv.simulators.dicts import FlatBatch, FlatEnvironment
+from offenv.simulators.dicts import FlatBatch, FlatEnvironment, parts_of
 from offenv.simulators.factory import call_factory, make_by_id
+from offenv.simulators.fixed_batch import checked_batch
+from offenv.simulators.gym.camera import EnvironmentCamera
 from offenv.simulators.gym.open import open_environments
 from offenv.simulators.gym.vector import VectorBatch
 from offenv.simulators.keywords import Keywords, KeywordSimulator, named_arguments
@@ -38,6 +40,7 @@ def open_simulator(source: Any, parameters: Mapping[str, Any] | None = None) -> 
     `parameters` says what is free, in place of the simulator's own `free_parameters`. Each name is one of
     those, a group of them, or a keyword argument of the function or of `gymnasium.make`.
     """
+    _refuse_scene(source)
     if isinstance(source, gymnasium.Env):
         spec = source.unwrapped.spec
         example = f"gymnasium.make({spec.id!r})" if spec else f"{type(source.unwrapped).__name__}(...)"
@@ -59,7 +62,16 @@ def open_simulator(source: Any, parameters: Mapping[str, Any] | None = None) -> 
     return sim
 
 
-def _is_factory(source: Any) -> bool:
+def _refuse_scene(source: Any) -> None:
+    """Isaac Lab's environments are a `gymnasium.Env` by class, but each holds a whole batch."""
+    if isinstance(source, gymnasium.Env) and hasattr(source.unwrapped, "single_action_space"):
+        raise InputError(
+            "The simulator is one environment that holds many copies, as Isaac Lab's do. Wrap it in a "
+            "batched simulator with `fixed_batch`; docs/training-simulators.md has a recipe."
+        )
+
+
+def _is_factory(source: Any) -> TypeGuard[Callable[..., Any]]:
     return isinstance(source, type) or (callable(source) and not hasattr(source, "step"))
 
 
@@ -84,6 +96,7 @@ def _open(source: Any, free: Mapping[str, Parameter]) -> CheckedSimulator:
     if _is_factory(source):
         make = partial(call_factory, source) if keywords is None else keywords.maker(keywords.nominal)
         source = make()
+        _refuse_scene(source)
     if keywords is not None and isinstance(source, VectorEnv):
         raise InputError(
             "`parameters` cannot free the arguments of a function that makes a vector environment. "
@@ -97,8 +110,7 @@ def _open(source: Any, free: Mapping[str, Parameter]) -> CheckedSimulator:
     elif isinstance(source, VectorEnv):
         source = VectorBatch(source)
 
-    space = member(source, "observation_space")
-    parts = Parts(space) if isinstance(space, Dict) else None
+    parts = parts_of(member(source, "observation_space"))
     if make is not None and isinstance(source, gymnasium.Env):
         sim = _open_environments(source, make, parts, keywords)
     else:
@@ -106,8 +118,22 @@ def _open(source: Any, free: Mapping[str, Parameter]) -> CheckedSimulator:
         if keywords is not None:
             varied = KeywordSimulator(sim, keywords, partial(_batched_like, parts))
             sim = CheckedSimulator(varied, takes_active=True)
-    sim.spec = replace(sim.spec, parts=parts)
+    sim.render = _render_of(source, make, parts, sim)
+    sim.spec = replace(sim.spec, parts=parts, camera=None if sim.render is None else CheckedCamera(sim))
     return sim
+
+
+def _render_of(
+    source: Any, make: Callable[[], Any] | None, parts: Parts | None, sim: CheckedSimulator
+) -> Callable[[Any], Any] | None:
+    """A function from flat observations to images, if the simulator can render."""
+    if make is not None and isinstance(source, gymnasium.Env):
+        # The camera needs an environment to itself, which it can set to any observation.
+        if not (source.render_mode == "rgb_array" and sim.can_sync and sim.max_batch > 1):
+            return None
+        return EnvironmentCamera(make if parts is None else partial(_flat, make, parts))
+    render = member(source, "render")
+    return render if render is None or parts is None else lambda observation: render(parts.split(observation))
 
 
 def _open_environments(
@@ -125,7 +151,7 @@ def _flat(make: Callable[..., Any], parts: Parts, /, **keywords: float) -> FlatE
 
 
 def _batched_like(parts: Parts | None, make: Callable[[], Any]) -> CheckedSimulator:
-    return CheckedSimulator(make() if parts is None else FlatBatch(make(), parts))
+    return checked_batch(make() if parts is None else FlatBatch(make(), parts))
 
 
 def _open_batched(simulator: Any, parts: Parts | None) -> CheckedSimulator:
@@ -136,7 +162,7 @@ def _open_batched(simulator: Any, parts: Parts | None) -> CheckedSimulator:
             f"It must be {_KINDS}."
         )
     skips_inactive = getattr(simulator.step, "__func__", None) is MujocoSimulator.step
-    sim = CheckedSimulator(
+    sim = checked_batch(
         simulator if parts is None else FlatBatch(simulator, parts), takes_active=skips_inactive
     )
     if sim.can_sync:
