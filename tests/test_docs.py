@@ -31,3 +31,18 @@ def test_links_lead_somewhere():
         for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8"))
     ]
     assert links and [link for link in links if not link.exists()] == []
+
+
+def test_links_to_sections_lead_somewhere():
+    def sections(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+    links = [
+        (page.parent / target if target else page, section)
+        for page in PAGES
+        for target, section in re.findall(
+            r"\]\((?!https?:)([^)#]*)#([^)]+)", page.read_text(encoding="utf-8")
+        )
+    ]
+    assert links and [(page.name, section) for page, section in links if section not in sections(page)] == []

@@ -83,5 +83,3 @@ class Late(Ledge):
 
     def sync(self, state, obs):
         return obs, state[1]
-
-
