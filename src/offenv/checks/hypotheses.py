@@ -22,6 +22,8 @@ _GAINS = (0.25, 0.35, 0.5, 0.7, 1.4, 2.0, 2.8, 4.0)
 
 @dataclass(frozen=True, eq=False)
 class Hypothesis:
+    """A possible mistake in the set-up, and the logs as they would be without it."""
+
     logs: Transitions  # with the mistake undone
     diagnostic: Diagnostic
     gain: float = 6.0  # by which some column's squared error must fall for this to be believed
@@ -41,6 +43,7 @@ def real_gaps(logs: Transitions, spec: EnvSpec) -> Iterator[Transitions]:
 
 
 def shifted(logs: Transitions, spec: EnvSpec) -> Hypothesis:
+    """Suppose that each action was logged a row too late."""
     last = (logs.first_rows + logs.lengths - 1)[logs.episode]
     message = (
         f"The actions ({listed(logs.action_names)}) look shifted by a step: each step is explained by the "
@@ -51,6 +54,7 @@ def shifted(logs: Transitions, spec: EnvSpec) -> Hypothesis:
 
 
 def delayed(logs: Transitions, spec: EnvSpec) -> Hypothesis:
+    """Suppose that each action was logged a row too early, which a real delay looks just like."""
     message = (
         f"Each step is explained by the previous row's action ({listed(logs.action_names)}). That is taken "
         "as a real delay. If the actions are only shifted by a step in the logs, shift them back."
@@ -86,6 +90,7 @@ def stretched(logs: Transitions, spec: EnvSpec, extremes: Array) -> Iterator[Hyp
 
 
 def of_actions(logs: Transitions, spec: EnvSpec) -> Iterator[Hypothesis]:
+    """Yield the actions in other units, signs or orders."""
     command, names = logs.command, logs.action_names
     if not isinstance(spec.action_space, Box):
         return

@@ -58,6 +58,8 @@ def find_mistakes(sim: BatchedSimulator, logs: Transitions, seed: int, budget: B
 
 
 class _Search:
+    """Replays short stretches of the logs under each hypothesis, and compares their one-step errors."""
+
     def __init__(self, sim: BatchedSimulator, logs: Transitions, seed: int, budget: Budget) -> None:
         self._simulator, self._seed, self._budget = sim, seed, budget
         self._extremes = np.array([logs.command.min(axis=0), logs.command.max(axis=0)])
@@ -68,7 +70,7 @@ class _Search:
         self._continuous = isinstance(sim.spec.observation_space, Box)
 
     def best_hypothesis(self) -> tuple[Array, Hypothesis | None]:
-        """The errors of the logs as they stand, and the hypothesis that is to be believed instead, if any."""
+        """Return the errors of the logs as they stand, and a hypothesis that explains them, if any does."""
         steps = self._steps(self.logs)
         errors = self._errors(steps)
         tried = [(self.errors(each.logs), each) for each in self._affordable(self._hypotheses(errors))]
@@ -85,7 +87,7 @@ class _Search:
         return errors, best if _explains(own, null_errors, best.gain) else None
 
     def errors(self, logs: Transitions) -> Array:
-        """By column, the predictions' squared error as a share of the squared motion."""
+        """Return the predictions' squared error as a share of the squared motion, by column."""
         return self._errors(self._steps(logs))
 
     def _hypotheses(self, errors: Array) -> Iterator[Hypothesis]:
@@ -97,7 +99,7 @@ class _Search:
             yield from filter(self._is_safe, chain(hypotheses.of_actions(logs, spec), seen))
 
     def _is_safe(self, hypothesis: Hypothesis) -> bool:
-        """A simulator is never put much further out than both it and the logs have been."""
+        """Return whether it keeps the simulator near states that it or the logs have already been in."""
         if hypothesis.logs.observation is self.logs.observation:
             return True
         own, logged, simulated = (
@@ -144,6 +146,7 @@ class _Search:
         return np.mean((real - predicted) ** 2, axis=0) / (motion + rounding)
 
     def _other_period(self, real: Array, predicted: Array) -> tuple[Array, Hypothesis]:
+        """Find the one factor on the simulator's motion that fits best, as another control period would."""
         factor = min(_PERIODS, key=lambda factor: _loss(self._errors((real, factor * predicted))))
         errors, dt = self._errors((real, factor * predicted)), self._simulator.spec.dt
         clearest = self.logs.observation_names[

@@ -21,9 +21,10 @@ _NUMBERS_AT_ONCE = 4_000_000
 
 @dataclass(frozen=True, eq=False)
 class Beta:
-    """For any f, `sum(weights * f(logs[rows], times))` estimates the occupancy's own sum of f.
+    """The occupancy ratio, as weights on logged steps.
 
-    A row may appear with several times, or not at all. With an infinite horizon every time is 0.
+    For any f, `sum(weights * f(logs[rows], times))` estimates the occupancy's own sum of f. A row may appear
+    with several times, or not at all. With an infinite horizon every time is 0.
     """
 
     rows: Array
@@ -40,7 +41,11 @@ def fit_beta(
     rng: np.random.Generator,
     form: str = "logistic",
 ) -> Beta:
-    """`form` names the objective and the network's last layer, as in `fit_log_ratio`."""
+    """Estimate the ratio of the occupancy to the logs' distribution, at each logged step.
+
+    It is found by counting if observations and actions are both discrete, and otherwise by a classifier.
+    `form` names its objective and last layer, as in `fit_log_ratio`.
+    """
     states, actions = spec.observation_space, spec.action_space
     timed = objective.horizon is not None
     if isinstance(states, Discrete) and isinstance(actions, Discrete):
@@ -88,6 +93,7 @@ def _by_counting(
 def _by_regression(
     spec: EnvSpec, logs: Transitions, occupancy: Occupancy, timed: bool, rng: np.random.Generator, form: str
 ) -> tuple[Array, Array, Array]:
+    """Learn the ratio by telling simulated steps from logged ones. Return rows, times and their shares."""
     last = max(int(occupancy.time.max()), 1)
 
     def points(steps: Transitions | Occupancy, rows: Array, times: Array) -> Array:
@@ -123,7 +129,7 @@ def _by_regression(
 
 
 def thin(weights: Array, most: int, rng: np.random.Generator) -> tuple[Array, Array]:
-    """At most `most` positions, and new weights for them that leave every weighted sum unbiased.
+    """Keep at most `most` positions, and give them new weights that leave every weighted sum unbiased.
 
     This is priority sampling: heavy entries all stay as they are, and light ones stand in for each other.
     """

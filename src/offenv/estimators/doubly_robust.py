@@ -18,13 +18,13 @@ from offenv.learning.folds import Split
 from offenv.learning.significance import shrinkage, total_and_error
 from offenv.rollouts.occupancy import Occupancy
 
-_CLEAR = (
-    3.0  # standard errors; a smaller bias may well be sampling error, and is not target the noise it brings
-)
+_CLEAR = 3.0  # standard errors; correcting a smaller bias would add more noise than it removes
 
 
 @dataclass(frozen=True)
 class BiasCorrection:
+    """The estimated bias of the corrected simulator. `shrunk` is the part of it that is applied."""
+
     bias: float  # real minus grounded
     standard_error: float
 

@@ -59,6 +59,7 @@ def check_method(options: Mapping[str, Any]) -> None:
 
 
 def resolve(name: str, sim: BatchedSimulator) -> tuple[str, Method]:
+    """Return the name of the method that will run, with `auto` decided, and its `prepare`."""
     if name == "auto":
         name = "grounded" if sim.can_sync else "beta-dice"
     entry = _METHODS[name]

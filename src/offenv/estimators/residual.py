@@ -36,6 +36,7 @@ _UNCHECKED = Diagnostic(
 
 
 def prepare(problem: Problem) -> Estimator:
+    """Fit the residual. Return the estimator, which rolls a policy out with it."""
     base, logs = problem.sim, problem.logs
     require_sync(base, 'The method "residual"', ', or use the method "beta-dice"')
     fit = _by_counts if isinstance(base.spec.observation_space, Discrete) else _by_network

@@ -24,6 +24,7 @@ _MEMBERS, _FOLDS = 2, 5  # each network stops early on its own fifth of the epis
 def fit_value(
     spec: EnvSpec, occupancy: Occupancy, objective: Objective, rng: np.random.Generator
 ) -> ValueFunction:
+    """Regress the rollouts' returns-to-go on the observation and the time, by a table or by networks."""
     horizon = np.inf if objective.horizon is None else objective.horizon
 
     def time_feature(time: Array) -> Array:

@@ -12,9 +12,8 @@ import optax
 from offenv.learning.compiled import forward
 
 _ADAMW = optax.adamw(1.0, b2=0.99, weight_decay=1e-2)
-_RATE = optax.cosine_decay_schedule(
-    5e-3, decay_steps=1, alpha=0.01
-)  # by the share of the training that is done
+# The learning rate, as a function of the share of the training that is done.
+_RATE = optax.cosine_decay_schedule(5e-3, decay_steps=1, alpha=0.01)
 
 
 def init_state(optimiser: optax.GradientTransformation, parameters: Any) -> Any:

@@ -21,6 +21,8 @@ _ENTRY_PRICE = 2.0  # in chi-squared, as in Akaike's criterion
 
 @dataclass(frozen=True, eq=False)
 class SparseFit:
+    """The coefficients of a linear regression, which are zero for features that were not selected."""
+
     overall: Array  # (features,)
     members: Array  # (members, features), one for each half-sample
     cross_fitted: Array  # (members, features), each without its own member fold

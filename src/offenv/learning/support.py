@@ -28,6 +28,7 @@ class Support:
 
     @classmethod
     def of(cls, points: Array, rng: np.random.Generator) -> "Support":
+        """Measure the support of some points, `(rows, columns)`."""
         scaling = Scaling.of(points)
         sample = scaling(points[rng.permutation(len(points))[:_SAMPLE]]).astype(np.float32)
         variances, axes = np.linalg.eigh(sample.T @ sample / len(sample))

@@ -11,7 +11,7 @@ _LARGEST_BATCH = 4096
 
 
 def next_actions(policy: Policy, logs: Transitions, rng: np.random.Generator) -> Array:
-    """One draw of the policy's action at each row's next observation; meaningless where that ended it."""
+    """Draw the policy's action at each row's next observation. It is meaningless if the row terminated."""
     # The policy is never shown an observation in which the episode has already terminated.
     following = logs.next_observation.copy()
     following[logs.terminated] = logs.observation[logs.terminated]

@@ -23,6 +23,8 @@ _FAINTEST = 0.05  # a direction that matters less than this, beside the first, i
 
 
 class StartControlVariate:
+    """The control variate for one run of a policy. It keeps its extra starts from one call to the next."""
+
     def __init__(
         self, sim: BatchedSimulator, starts: Array | None, budget: Budget, rng: np.random.Generator
     ) -> None:

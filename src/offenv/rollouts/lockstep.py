@@ -9,7 +9,7 @@ from offenv.core.transitions import Transitions
 
 
 def batches(lengths: Array, largest: int) -> Iterator[Array]:
-    """The episodes' numbers in groups of similar length, since a batch runs for as long as its longest."""
+    """Yield the episodes' numbers in groups of similar length, since a batch runs as long as its longest."""
     ordered = np.argsort(-lengths, kind="stable")
     while len(ordered):
         next_up = lengths[ordered[:largest]]
@@ -20,7 +20,7 @@ def batches(lengths: Array, largest: int) -> Iterator[Array]:
 
 
 def steps(logs: Transitions, episodes: Array) -> Iterator[tuple[Array, Array]]:
-    """For each step, every episode's row and whether it is still running; one that is over stays put."""
+    """Yield, for each step, every episode's row and whether it is still running. An ended one stays put."""
     lengths, first = logs.lengths[episodes], logs.first_rows[episodes]
     for time in range(lengths.max()):
         yield first + np.minimum(time, lengths - 1), time < lengths

@@ -13,7 +13,10 @@ _MOST_CELLS = 6_000_000
 
 @dataclass(frozen=True, eq=False)
 class Occupancy:
-    """For any f, `sum(weight * f(row))` estimates E[sum over t of gamma^t f(step t)]."""
+    """A weighted sample of a policy's discounted occupancy.
+
+    For any f, `sum(weight * f(row))` estimates E[sum over t of gamma^t f(step t)].
+    """
 
     observation: Array
     action: Array
@@ -29,7 +32,7 @@ class Occupancy:
         return len(self.weight)
 
     def draw(self, n: int, rng: np.random.Generator) -> Array:
-        """`n` row numbers in proportion to their weights, spread evenly and then shuffled."""
+        """Draw `n` row numbers in proportion to their weights, by systematic resampling."""
         cumulative = np.cumsum(self.weight)
         points = (np.arange(n) + rng.random()) * cumulative[-1] / n
         return rng.permutation(np.minimum(np.searchsorted(cumulative, points), len(self) - 1))

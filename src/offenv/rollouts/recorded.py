@@ -43,7 +43,10 @@ def as_rollouts(steps: Transitions, objective: Objective, rng: np.random.Generat
 
 
 def warn_if_anothers(policy: Policy, steps: Transitions, what: str) -> None:
-    """Judged by first steps, where a policy with memory has none yet, and only if it does not vary there."""
+    """Warn if recorded rollouts seem to be those of another policy.
+
+    Only first steps are judged, where a policy has no memory yet, and only if it is deterministic there.
+    """
     rows, rng = steps.first_rows[:256], np.random.default_rng(0)
     once, again = (policy.act(policy.reset(len(rows)), steps.observation[rows], rng)[1] for _ in range(2))
     agrees = np.isclose(once, steps.action[rows], 0.01, 0.01 * steps.action.std())

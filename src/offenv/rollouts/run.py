@@ -122,12 +122,12 @@ def roll_out(
 
 
 def _members(state: Any, n: int) -> Array:
-    """Only a corrected simulator's state names its copies' ensemble members."""
+    """Return each copy's ensemble member, or zeros for a simulator that is no ensemble."""
     return getattr(state, "members", np.zeros(n, int))
 
 
 def _batch_sizes(first_look: int, largest: int) -> Iterator[int]:
-    """The same for every policy: a batch of another size would deal its random numbers to other episodes."""
+    """Yield batch sizes that are the same for every policy, so that they share their random numbers."""
     done, smallest = 0, math.ceil(first_look / math.ceil(first_look / largest))
     while True:
         yield (size := min(max(done, smallest), largest))

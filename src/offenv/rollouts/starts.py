@@ -10,6 +10,7 @@ from offenv.core.protocols import BatchedSimulator
 
 
 def require_sync(sim: BatchedSimulator, purpose: str, otherwise: str = "") -> None:
+    """Refuse a simulator that cannot sync. `purpose` and `otherwise` complete the message."""
     if not sim.can_sync:
         raise InputError(
             f"{purpose} needs a simulator that can be set to an observation, and this one cannot. Give it "

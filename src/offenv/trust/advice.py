@@ -27,7 +27,11 @@ class _Range(NamedTuple):
 
 
 def regions_to_log(problem: Problem, occupancy: Occupancy, overlap: Overlap) -> tuple[Region, ...]:
-    """A step's need is its squared distance from the logs, times the share of the return still at stake."""
+    """Find the boxes where more logs would help most, by a greedy search over ranges of columns.
+
+    A step's need is its squared distance from the logs, times the share of the return still at stake. A good
+    box holds much of the need and few of the logs.
+    """
     spec, logs, objective = problem.sim.spec, problem.logs, problem.objective
     left = objective.steps - occupancy.time[overlap.rows]
     at_stake = left if objective.gamma == 1 else 1 - objective.gamma**left
@@ -70,7 +74,7 @@ def regions_to_log(problem: Problem, occupancy: Occupancy, overlap: Overlap) -> 
 
 
 def _best_range(column: int, values: Array, need: Array, logged: Array, rows: int, exact: bool) -> _Range:
-    """`exact` is for a Discrete, whose neighbouring values have nothing in common."""
+    """Return the best range of one column. With `exact`, as for a Discrete, it is a single value."""
     order = np.argsort(values)
     values, before = values[order], np.append(0, np.cumsum(need[order]))
     if exact:

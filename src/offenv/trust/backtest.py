@@ -18,7 +18,7 @@ _ENOUGH_EPISODES = 3  # for a policy's own scatter to be used; with fewer, that 
 
 
 def real_returns(logs: Transitions, objective: Objective, names: list[str]) -> dict[str, Array]:
-    """Each policy's logged returns. Raises unless there is something to hold out, and something left."""
+    """Return each policy's logged returns. Refuse logs with nothing to hold out, or nothing besides."""
     logged = [name for name in dict.fromkeys(logs.controllers) if name is not None]
     if not logged:
         raise InputError(
@@ -48,6 +48,7 @@ def real_returns(logs: Transitions, objective: Objective, names: list[str]) -> d
 
 
 def score(estimates: dict[str, Estimate], returns: Mapping[str, Array], confidence: float) -> Backtest:
+    """Compare the estimates, and the simulator's values, with each policy's mean real return."""
     squares = {name: np.sum((own - own.mean()) ** 2) for name, own in returns.items()}
     pooled = sum(squares.values()), sum(len(own) - 1 for own in returns.values())
     real = {}

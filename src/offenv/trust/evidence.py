@@ -19,6 +19,7 @@ _PACKAGES = ("offenv", "numpy", "jax", "gymnasium")
 
 
 def gather_evidence(evaluation: Evaluation) -> dict[str, Any]:
+    """Collect the report's trajectories, errors by column, overlap over time, versions and hashes."""
     multi_step, names = evaluation.raw.multi_step, evaluation.problem.logs.observation_names
     errors = []
     if multi_step is not None:

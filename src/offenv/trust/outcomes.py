@@ -14,7 +14,7 @@ _SPLIT = 0.25  # the members' standard deviation, as a share of a return or of c
 
 
 def outcomes(rollouts: Rollouts) -> dict[str, Any]:
-    """The fields of an `Estimate` that describe single episodes."""
+    """Return the fields of an `Estimate` that describe single episodes."""
     returns = np.sort(rollouts.returns)
     in_tail = np.clip(_TAIL * len(returns) - np.arange(len(returns)), 0, 1)
     return {

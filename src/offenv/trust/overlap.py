@@ -19,6 +19,8 @@ _NEAR = 0.3  # in standard deviations of the logs; always counts as near, howeve
 
 @dataclass(frozen=True, eq=False)
 class Overlap:
+    """A sample of the policy's steps, and how far each is from the logs."""
+
     rows: Array  # drawn from the occupancy by weight
     distance: Array  # of each from the logs; up to 1 is near
 
@@ -28,9 +30,10 @@ class Overlap:
 
 
 def overlap(spec: EnvSpec, logs: Transitions, occupancy: Occupancy, rng: np.random.Generator) -> Overlap:
-    """A step is near if it is about as near a logged step as logged steps are to other episodes'.
+    """Measure how far a sample of the policy's steps lie from their nearest logged steps.
 
-    Discrete values must match exactly. Goals and clocks are left out, as they are from the correction.
+    A step is near if it is about as near as logged steps are to those of other episodes. Discrete values must
+    match exactly. Goals and clocks are left out, as they are from the correction.
     """
     drawn = occupancy.draw(_QUERIES, rng)
     observation = np.concatenate([logs.observation, occupancy.observation[drawn]])

@@ -15,6 +15,8 @@ _NEGLIGIBLE = 0.002  # the share of the discounted horizon that an episode may m
 
 @dataclass(frozen=True)
 class Combined:
+    """The estimate from the model and the policy's own episodes together."""
+
     value: float
     half_width: float
     weight: float  # of the policy's own episodes
@@ -22,7 +24,7 @@ class Combined:
 
 
 def own_episodes(logs: Transitions, objective: Objective, name: str | None) -> tuple[Array, Array]:
-    """Their returns, and whether each ran to its end or to the horizon."""
+    """Return the logged returns of the policy `name`, and whether each ran to its end or to the horizon."""
     own = np.array([name is not None and controller == name for controller in logs.controllers])
     reached = np.array([Objective(objective.gamma, int(length)).mass for length in logs.lengths[own]])
     ended = logs.terminated[(logs.first_rows + logs.lengths - 1)[own]]
@@ -31,9 +33,10 @@ def own_episodes(logs: Transitions, objective: Objective, name: str | None) -> t
 
 
 def combine(own: Array, modelled: Array, value: float, half_width: float, confidence: float) -> Combined:
-    """By precision. The model has learnt from these episodes, so the two are not taken as independent.
+    """Combine the mean of the `own` returns with the model's `value`, each weighted by its precision.
 
-    `modelled` are single returns in the model. They give the scatter where the episodes show none.
+    The model has learnt from these episodes, so the two are not taken as independent. `modelled` are single
+    returns in the model. They give the scatter where the episodes show none.
     """
     level, scatter = (1 + confidence) / 2, float(own.std(ddof=1)) if len(own) > 1 else 0.0
     if scatter > 1e-9 * np.abs(own).max():

@@ -42,6 +42,10 @@ class ErrorComponents:
 
 
 def rank(entrants: Sequence[ErrorComponents], confidence: float, rng: np.random.Generator) -> Ranking:
+    """Return each policy's chance of being best, and the half-width of every difference.
+
+    The errors are taken to follow a multivariate t distribution. docs/trust.md gives its covariance.
+    """
     covariance = np.diag([each.error**2 for each in entrants])
     for first, second in combinations(range(len(entrants)), 2):
         covariance[first, second] = covariance[second, first] = _covariance(entrants[first], entrants[second])
@@ -71,13 +75,13 @@ def _covariance(one: ErrorComponents, other: ErrorComponents) -> float:
 
 
 def _shares(samples: tuple[Array, ...]) -> Array:
-    """The standard error of each mean, over that of their sum."""
+    """Return the standard error of each mean, over that of their sum."""
     errors = np.array([each.std() / np.sqrt(len(each)) for each in samples])
     return errors / (np.linalg.norm(errors) or 1.0)
 
 
 def _correlation_of_means(one: Array, other: Array) -> float:
-    """The two share their random numbers for as long as both last."""
+    """Return the correlation of two samples' means. They are paired for as long as both last."""
     paired = min(len(one), len(other))
     return _correlation(one[:paired], other[:paired]) * paired / np.sqrt(len(one) * len(other))
 

@@ -68,7 +68,7 @@ def check_starts(
 
 
 def _differ(real: Array, simulated: Array, chance: float) -> bool:
-    """By the Kolmogorov-Smirnov test."""
+    """Return whether two samples differ, by the Kolmogorov-Smirnov test at the level `chance`."""
     real, simulated, both = np.sort(real), np.sort(simulated), np.concatenate([real, simulated])
     below = [np.searchsorted(each, both, "right") / len(each) for each in (real, simulated)]
     if np.abs(below[0] - below[1]).max() < _ORDINARY * math.sqrt(1 / len(real) + 1 / len(simulated)):

@@ -95,6 +95,7 @@ def finalize(evaluation: Evaluation, confidence: float) -> Estimate:
 
 
 def _from_the_model(evaluation: Evaluation, confidence: float) -> _Answer:
+    """Add the allowance for overlap to the estimator's error, and run the checks on the logs and starts."""
     problem, raw, simulated = evaluation.problem, evaluation.raw, evaluation.simulated
     value, diagnostics = float(np.clip(raw.value, *_possible(problem))), list(raw.diagnostics)
     if evaluation.policy.sees_images:
@@ -126,6 +127,7 @@ def _from_the_model(evaluation: Evaluation, confidence: float) -> _Answer:
 def _with_own_episodes(
     evaluation: Evaluation, model: _Answer, own: Array, whole: Array, confidence: float
 ) -> _Answer:
+    """Combine the model's answer with the returns of the policy's own episodes, if they can be used."""
     if not len(own):
         return model
     logs, others = evaluation.problem.logs, model.diagnostics

@@ -10,6 +10,8 @@ from offenv.core.arrays import Array
 
 @dataclass(frozen=True, eq=False)
 class Edges:
+    """A sparse matrix of transition probabilities."""
+
     source: Array
     target: Array
     probability: Array
@@ -34,6 +36,8 @@ class Flow:
 
 @dataclass(frozen=True, eq=False)
 class Chain:
+    """A tabular Markov decision process under a fixed policy."""
+
     start: Array  # (nodes,)
     choices: Edges  # node to cell; a node with none ends the episode
     moves: Edges  # cell to node

@@ -42,30 +42,31 @@ class Moments:
         return Moments(self.square[block], self.flow[block], self.reward[columns])
 
     def expected_flow(self, penalty: Array) -> Array:
-        """The matrix T with E[phi - gamma phi' | s, a, t] = phi @ T.
+        """Regress phi - gamma phi' on phi. Return the matrix T for which its conditional mean is phi @ T.
 
         Weights that saw the logged s' itself could bend random dynamics back toward the simulator's.
         """
         return solve_positive(self.square + np.diag(_REGRESSION_RIDGE * penalty), self.flow)
 
     def critic(self, penalty: Array, ridges: tuple[float, ...] = (RIDGE,)) -> Array:
-        """theta for each ridge: the least squares of r on E[phi - gamma phi' | s, a, t]."""
+        """Return theta for each ridge, from regressing r on E[phi - gamma phi' | s, a, t]."""
         expected = self.expected_flow(penalty)
         normal, right = self.flow.T @ expected, expected.T @ self.reward
         return np.array([solve_positive(normal + np.diag(ridge * penalty), right) for ridge in ridges])
 
 
 def penalties(features: Features, unit: float) -> Array:
-    """`unit` is the weight of one effective row."""
+    """Return each feature's ridge penalty. `unit` is the weight of one effective row."""
     return unit * np.where(features.counts_mass, _UNPENALISED, 1.0)
 
 
 def needs_waves(
     features: Features, reward: Array, weights: Array, parts: list[Moments], penalty: Array
 ) -> bool:
-    """Whether a polynomial critic leaves Bellman errors that can be predicted on held-out folds.
+    """Return whether the critic needs its Fourier and learnt features as well as the polynomial ones.
 
-    The size of those errors would not do as a test: with random dynamics it favours too smooth a critic.
+    It does if they predict the polynomial critic's Bellman errors on held-out folds. The size of those errors
+    would not do as a test: with random dynamics it favours too smooth a critic.
     """
     whole, columns = reduce(Moments.plus, parts), np.flatnonzero(features.degree < 3)
     theta = np.zeros(len(penalty))

@@ -24,6 +24,7 @@ MEMORY = Diagnostic(
 
 
 def prepare(problem: Problem) -> Estimator:
+    """Return the estimator of a policy's value. All of its work depends on the policy."""
     return partial(_estimate, problem)
 
 
@@ -80,7 +81,7 @@ def _estimate(problem: Problem, policy: Policy, rollouts: Rollouts) -> RawEstima
 
 
 def _possible_values(problem: Problem, rollouts: Rollouts) -> tuple[float, float]:
-    """What the rewards that were seen can add up to, over one step or over the whole horizon."""
+    """Return the least and the most that the rewards which were seen can add up to."""
     rewards = np.concatenate([problem.logs.reward, rollouts.occupancy.reward])
     ends = np.outer([rewards.min(), rewards.max()], [1, problem.objective.mass])
     return float(ends.min()), float(ends.max())

@@ -27,6 +27,8 @@ _ROWS_AT_ONCE = 4096
 
 @dataclass(frozen=True, eq=False)
 class Features:
+    """The three terms of the flow equation. An entry is a logged step at one time."""
+
     now: Array  # (entries, features)
     onward: Array  # gamma * phi(s', pi, t + 1); zero at termination and at the horizon
     starts: Array  # (groups, features): the mean of phi(s_0, pi, 0) over equal groups of starts
@@ -48,7 +50,7 @@ class Features:
 
 
 def clocks(objective: Objective) -> Array:
-    """`(horizon + 1, k)` functions of time that vanish at the horizon; without one, just a constant."""
+    """Return functions of time that vanish at the horizon, `(horizon + 1, k)`; without one, a constant."""
     gamma, horizon = objective.gamma, objective.horizon
     if horizon is None:
         return np.ones((2, 1), np.float32)
@@ -69,6 +71,7 @@ def featurise(
     prior: Prior,
     rng: np.random.Generator,
 ) -> Features:
+    """Choose the critic's features, and evaluate them at the prior's entries and at the starts."""
     spec, logs, objective = problem.sim.spec, problem.logs, problem.objective
     space = spec.action_space
     choices = space.start + np.arange(space.n) if isinstance(space, Discrete) else np.zeros(0)

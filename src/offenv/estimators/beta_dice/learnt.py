@@ -29,6 +29,8 @@ _FARTHEST = 8.0  # in standard deviations
 
 @dataclass(frozen=True, eq=False)
 class LearntCritic:
+    """Networks that approximate the policy's Q function in the simulator."""
+
     scaling: Scaling
     networks: Networks
 
@@ -44,7 +46,10 @@ class LearntCritic:
 def learn_critic(
     problem: Problem, policy: Policy, usual: Occupancy, time_left: Array, rng: np.random.Generator
 ) -> LearntCritic | None:
-    """`time_left` is the share of the discounted horizon that each step still has before it."""
+    """Regress the simulator's returns after detours on the state and action; None if it cannot be run.
+
+    `time_left` is the share of the discounted horizon that each step still has before it.
+    """
     if not problem.can_simulate:
         return None
     logs, objective, spec = problem.logs, problem.objective, problem.sim.spec

@@ -17,6 +17,8 @@ _NOISE_LEVEL = 1.3  # in standard errors
 
 @dataclass(frozen=True, eq=False)
 class Reweighting:
+    """A solution of the flow equation, and the value that it gives."""
+
     value: float
     standard_error: float
     row_weights: Array  # omega for each logged row, summed over its times
@@ -25,7 +27,7 @@ class Reweighting:
 
 
 def usable_rows(problem: Problem) -> Array:
-    """A step whose outcome was not logged says nothing about flow, unless nothing flows."""
+    """Mark the logged steps that say where probability flows: those with a known outcome, or with none."""
     return problem.logs.next_known | problem.logs.terminated | (problem.objective.steps == 1)
 
 
@@ -42,7 +44,7 @@ def draw_starts(problem: Problem, rollouts: Rollouts, rng: np.random.Generator) 
 
 
 def effective_number(weights: Array) -> float:
-    """How many equal weights would be as informative."""
+    """Return the effective sample size: the number of equal weights that would be as informative."""
     return float(weights.sum() ** 2 / max(weights @ weights, 1e-300))
 
 

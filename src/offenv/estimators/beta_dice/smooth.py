@@ -40,6 +40,7 @@ _KEPT = 0.2  # of beta, when it is iterated
 def reweight_smoothly(
     problem: Problem, policy: Policy, rollouts: Rollouts, rng: np.random.Generator
 ) -> Reweighting:
+    """Solve the flow equation, and return the value and its error. docs/beta-dice.md lists the steps."""
     problem = replace(problem, objective=problem.objective.timeless_if_far())
     logs, objective = problem.logs, problem.objective
     beta = fit_beta(problem.sim.spec, logs, rollouts.occupancy, objective, rng, problem.beta)
@@ -106,7 +107,7 @@ def _solve_flow(prior: Prior, features: Features, moments: Moments, penalty: Arr
 
 
 def _iterated(prior: Prior, features: Features, reward: Array) -> Prior:
-    """A rough solution in place of a beta that found little, so the critic is fitted where it matters."""
+    """Mix a rough solution into a beta that found little, so the critic is fitted where the policy goes."""
     features = features.only(np.flatnonzero(features.degree < 3))
     penalty = penalties(features, prior.weights.sum() / prior.effective_rows)
     moments = Moments.of(prior.weights, features.now, features.onward, reward)
@@ -117,7 +118,7 @@ def _iterated(prior: Prior, features: Features, reward: Array) -> Prior:
 
 
 def _bellman_errors(features: Features, reward: Array, held_out: list[Array], without_fold: Array) -> Array:
-    """Each entry's error under the critic that never saw its fold."""
+    """Return each entry's Bellman error under the critic that never saw its fold."""
     errors = reward.copy()
     for entries, theta in zip(held_out, without_fold, strict=True):
         errors[entries] += apply(features.onward[entries] - features.now[entries], theta)
@@ -125,7 +126,7 @@ def _bellman_errors(features: Features, reward: Array, held_out: list[Array], wi
 
 
 def _least_miss(features: Features, prior: Array, moments: Moments, penalty: Array) -> float:
-    """How far the best weights are from meeting just the equations of the means, with almost no slack."""
+    """Return how far the best weights are from meeting just the equations of the means, with no slack."""
     columns = np.flatnonzero(features.counts_mass | (features.degree == 1) & (features.clock == 0))
     inflow, slight = features.inflow[columns], 1e-3 * penalty[columns]
     flows = features.now[:, columns] @ moments.only(columns).expected_flow(slight)

@@ -70,6 +70,7 @@ class _Straying:
 def reweight_table(
     problem: Problem, policy: Policy, rollouts: Rollouts, rng: np.random.Generator
 ) -> Reweighting:
+    """Evaluate the policy in the table of logged frequencies. The simulator fills in the unlogged cells."""
     table = _Table(problem, policy, draw_starts(problem, rollouts, rng), rng)
     reweighting, unseen = table.solve([rollouts.occupancy])
     if unseen > _WORTH_EXPLORING and problem.can_simulate:
@@ -133,7 +134,7 @@ class _Table:
         ), draws
 
     def solve(self, occupancies: list[Occupancy]) -> tuple[Reweighting, float]:
-        """Also the share of the flow through cells that neither the logs nor `occupancies` hold."""
+        """Return the solution, and the share of its flow through cells that nobody has seen."""
         objective, logged = self._problem.objective, self._logged
         samples = [logged, *map(self._simulated_steps, occupancies)]
         nodes = np.unique(np.concatenate([[_END, _ANYWHERE], self._starts, *(s.node for s in samples)]))

@@ -14,6 +14,7 @@ from offenv.rollouts.run import Rollouts
 
 
 def prepare(kernel: bool, for_values: bool, problem: Problem) -> Estimator:
+    """Return the estimator that solves for Q if `for_values`, and otherwise for the weights w."""
     check_problem(problem)
 
     def estimate(policy: Policy, rollouts: Rollouts) -> RawEstimate:

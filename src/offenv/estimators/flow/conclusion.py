@@ -24,7 +24,7 @@ _UNCALIBRATED = Diagnostic(
 
 
 def weighted_value(design: Design, weights: Array, simulated_weights: Array, readout: str) -> float:
-    """The weights are w on the entries, and on the simulator's steps."""
+    """Return the weighted sum of the logged rewards, or of the simulator's if `readout` says so."""
     steps = design.steps
     if readout == "logged":
         return float(steps.mass * (steps.share * weights) @ steps.reward)
@@ -40,7 +40,10 @@ def conclude(
     *,
     converged: bool = True,
 ) -> RawEstimate:
-    """`values` are those of independent restarts; `design` and `weights`, if any, those of the first."""
+    """Average the restarts' values, find the standard error, and check that the method converged.
+
+    `design` and `weights`, if any, are those of the first restart.
+    """
     steps, value, restarts = design.steps, float(np.mean(values)), float(np.ptp(values)) / 2
     if weights is None:
         weights = 1 + apply(design.now, design.solve_weights())

@@ -33,6 +33,7 @@ class Restart:
 
 
 def prepare(name: str, lifted: bool, problem: Problem) -> Estimator:
+    """Return the estimator for the objective `name`. If `lifted`, the logs are first weighted by beta."""
     check_problem(problem)
 
     def estimate(policy: Policy, rollouts: Rollouts) -> RawEstimate:
@@ -54,6 +55,7 @@ def prepare(name: str, lifted: bool, problem: Problem) -> Estimator:
 
 
 def solve_dice(problem: Problem, steps: Steps, name: str) -> list[Restart]:
+    """Find the objective's saddle point: once for a table, and otherwise from each of several restarts."""
     preset = PRESETS[name]
     readout = problem.readout if preset.reward_weight else "logged"
     if not steps.tabular:

@@ -73,6 +73,7 @@ class Steps:
 
 
 def check_problem(problem: Problem) -> None:
+    """Refuse logs that have no outcomes, or that are too wide for these methods."""
     require_outcomes(usable_rows(problem))
     spec, logs = problem.sim.spec, problem.logs
     if not _is_tabular(spec):

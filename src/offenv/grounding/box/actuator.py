@@ -23,6 +23,7 @@ class Actuator:
 
     @property
     def direct(self) -> bool:
+        """Whether it passes every command on unchanged."""
         return (self.delay, self.lag, self.gain) == (0, 0, 1)
 
     def applied_along(self, logs: Transitions, space: Space) -> Array:
@@ -46,6 +47,7 @@ class ActuatorState:
         self._output = np.zeros(0)
 
     def apply(self, command: Array) -> Array:
+        """Take this step's commands, `(copies, ...)`, and return the actions to apply."""
         actuator = self._actuator
         if not self._queue:
             rest = clip_to(self._space, np.zeros_like(command))

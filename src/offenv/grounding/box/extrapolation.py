@@ -13,11 +13,10 @@ from offenv.rollouts.replay import replay
 
 
 class PastLimits(CorrectedSimulator):
-    """Extrapolates linearly in the action. Each copy is a pair: one steps at the limit, and one as far
-    within it as the action is beyond.
+    """Extrapolates a step linearly in the action: f(u) = 2 f(limit) - f(2 limit - u).
 
-    Their difference is added to the first, which is exact where a step is linear in the action. The pair
-    must be synced before each step.
+    Each copy is a pair of the base's. One steps at the limit, and one as far within it as the action is
+    beyond. The pair must be synced before each step.
     """
 
     def __init__(self, base: BatchedSimulator, manifold: ObservationManifold) -> None:

@@ -43,6 +43,7 @@ class Features:
     uses_sim_step: bool  # false for a random simulator, whose step would leak its own noise
 
     def history(self, spec: EnvSpec, n: int) -> History:
+        """Return an empty history for `n` episodes."""
         space = spec.action_space
         width = space.shape[0] * (1 + _squares_commands(spec)) if isinstance(space, Box) else int(space.n)
         remembers_steps = self.uses_sim_step and len(self.scale) <= _WIDEST_WITH_EXTRAS
@@ -110,9 +111,11 @@ class Features:
 
 
 def fit_stiction(predicted: Array, error: Array, plain: Array, scale: Array) -> Array:
-    """Find the c, by column, for which `-clip(predicted, -c, c)` best explains the error, beside `plain`.
+    """Estimate the dry friction of each column, as the most that it takes off in one step.
 
-    Friction that can hold a joint still takes the whole of a small velocity, and c of a large one.
+    Friction that can hold a joint still takes the whole of a small velocity, and c of a large one. So this
+    finds the c for which `-clip(predicted, -c, c)` best explains what a linear fit on `plain` leaves of the
+    error.
     """
     features = np.column_stack([np.ones(len(plain)), Scaling.of(plain)(plain)])
     width = 0.01 * scale

@@ -27,7 +27,11 @@ class History:
         self._time = 0
 
     def past(self) -> Array:
-        """Return lagged commands, then moving averages of older ones: they span any smooth response."""
+        """Return lagged commands, moving averages of older ones, and moving averages of the steps.
+
+        The commands' terms span any smooth response of an actuator. The last column decays from 1 at the
+        start of an episode, when the history is still empty.
+        """
         early = np.full((len(self._power), 1), 0.7 ** min(self._time, 100), np.float32)
         parts = (self._lagged, self._commands, self._steps, early)
         return np.concatenate([part.reshape(len(early), part[0].size) for part in parts], axis=1)
@@ -37,6 +41,7 @@ class History:
         return np.log(self._power + _STILLEST)
 
     def push(self, command: Array, step: Array) -> None:
+        """Add a step: its encoded command, and the simulator's change of observation."""
         step = step[:, : self._power.shape[1]]
         self._commands += (1 - _COMMAND_DECAYS)[:, None] * (self._lagged[:, -1:] - self._commands)
         self._lagged = np.concatenate([command[:, None], self._lagged[:, :-1]], axis=1, dtype=np.float32)

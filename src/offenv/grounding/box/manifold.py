@@ -98,6 +98,7 @@ class ObservationManifold:
 
 
 def _circles(simulated: Array, spec: EnvSpec) -> Array:
+    """Find the pairs of columns whose squares always sum to one: a cosine and a sine."""
     squares = simulated**2
     spoken_for = {*spec.exogenous, *(column for group in spec.quaternions for column in group)}
     # Two flags that are never on together also have squares that sum to one.

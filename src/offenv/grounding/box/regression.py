@@ -47,7 +47,11 @@ class _Used(NamedTuple):
 @stored("regression", "scaling", "low", "high", "coefficients", "network", "limit")
 @dataclass(frozen=True, eq=False)
 class Regression:
-    """Predicts w_ellipsoid * clip(linear + w_neighbour * network), with the weights w of `Support`."""
+    """Predicts w_far * clip(linear + w_near * network), for each ensemble member.
+
+    The weights fade it away from the logs: w_far is `Support.mahalanobis_weight`, and w_near is
+    `Support.nearest_neighbour_weight`.
+    """
 
     scaling: Scaling
     low: Array  # features are held within these, a little beyond the logged range
@@ -66,6 +70,7 @@ class Regression:
         )
 
     def features(self, inputs: Inputs) -> Array:
+        """Return the inputs as the terms see them: joined, scaled and clipped."""
         return np.clip(self.scaling(inputs.joined()), self.low, self.high)
 
     def predict(self, inputs: Inputs, members: Array, support: Support, state_action: Array) -> Array:

@@ -21,9 +21,7 @@ from offenv.learning.training import train
 from offenv.learning.whitening import whiten, whitening_taps
 
 _LONGEST_FILTER = 8  # the highest order of the autoregressive model of the residuals
-_SELECTION_PENALTY = (
-    8.0  # extra chi-squared for a lagged or nonlinear feature: plain ones are likelier causes
-)
+_SELECTION_PENALTY = 8.0  # extra chi-squared for a lagged or nonlinear feature, as a less likely cause
 _PAST_SCALE = 0.3  # the same preference for the network, whose lagged inputs are scaled down by this
 _FEWEST_ROWS_FOR_A_NETWORK = 150
 _BIASED = 4.0  # standard errors from zero at which a column's mean residual is taken off; many are tested
@@ -88,6 +86,7 @@ def fit_regression(
 
 
 def _empty(inputs: Inputs, targets: Array) -> Regression:
+    """Return a regression that predicts zero, with its scaling and bounds measured on these rows."""
     joined = inputs.joined()
     scaling = Scaling.of(joined)
     # Physics is sparse about zero, not about the logs' mean, so only far-off columns are centred.
@@ -140,6 +139,7 @@ def _alternate(features: Array, target: Array, taps: Array, selection_penalty: A
 
 
 def _power(taps: Array, series: Array) -> float:
+    """Return the mean square of the series after whitening."""
     return float(np.mean(whiten(taps, series) ** 2))
 
 
@@ -173,6 +173,8 @@ def _fit_network(
         )
         return NetworkTerm(networks, input_scale, size)
 
+    # First, one network for each validation fold shows how much of its output holds on unseen controllers.
+    # Only if some does are the members' own networks trained, and scaled by that share.
     folds = np.unique(split.network_fold)
     own = split.held_out_by == np.arange(MEMBERS)[:, None]
     validated = split.network_fold[split.group] == folds[:, None]

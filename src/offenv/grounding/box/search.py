@@ -38,6 +38,8 @@ _UNDONE = -0.15  # sensor noise gives errors a lag-one autocorrelation of up to 
 
 @dataclass(frozen=True)
 class Candidate:
+    """One setting of the actuator and of the observer's gains."""
+
     actuator: Actuator
     observer_gain: tuple[float, ...]
 
@@ -58,7 +60,10 @@ def best_candidate(data: FitData) -> Candidate:
 
 
 class _Search:
-    """`floor` is the squared error, by column, below which nothing more is to be gained."""
+    """A coordinate search on the one-step prediction error, over a sample of the logs.
+
+    `floor` is the squared error, by column, below which nothing more is to be gained.
+    """
 
     def __init__(self, data: FitData, floor: Array) -> None:
         rows = int(
@@ -119,7 +124,11 @@ class _Search:
         )
 
     def _log_errors(self, predictions: Replay, variant: int, applied: Array) -> Array:
-        """Take off what a linear term or the last errors would explain: that earns no credit."""
+        """Return each group's log mean squared error under one candidate, `(groups, columns)`.
+
+        What a linear term or the last two errors explain is taken off first. The residual and noise stages
+        can mend that part, so a candidate earns no credit for it.
+        """
         data, logs, split = self._data, self._logs, self._split
         usable = (predictions.valid[variant] & logs.next_known)[:, None]
         error = usable * data.manifold.minus(

@@ -15,6 +15,12 @@ _ACTION_BINS = 8
 @stored("cells", "first_state", "states", "actions", "centres")
 @dataclass(frozen=True, eq=False)
 class Cells:
+    """Numbers the entries of a transition table.
+
+    A cell is a state and an action. An outcome is a next state, and whether it terminates. A key is a cell
+    and an outcome, and so names one entry.
+    """
+
     first_state: int
     states: int
     actions: int
@@ -37,6 +43,7 @@ class Cells:
         return self.states * self.actions, 2 * self.states
 
     def kind(self, spec: EnvSpec, action: Array) -> Array:
+        """Return each action's number, or that of its bin."""
         if isinstance(spec.action_space, Discrete):
             return indices(spec.action_space, action)
         assert self.centres is not None
@@ -49,24 +56,25 @@ class Cells:
         return 2 * (observation - self.first_state) + terminated
 
     def key(self, cell: Array, outcome: Array) -> Array:
-        """One sortable number for a cell and an outcome: an entry of a table."""
+        """Join a cell and an outcome into one number, which sorts by cell."""
         return cell * (2 * self.states) + outcome
 
     def split(self, key: Array) -> tuple[Array, Array]:
+        """Return a key's cell and outcome."""
         return np.divmod(key, 2 * self.states)
 
     def meaning(self, outcome: Array) -> tuple[Array, Array]:
-        """The observation, and whether it terminates."""
+        """Return an outcome's observation, and whether it terminates."""
         return outcome // 2 + self.first_state, outcome % 2 == 1
 
 
 def find(keys: Array, wanted: Array) -> tuple[Array, Array]:
-    """Where each wanted key is in the sorted `keys`, and whether it is there at all."""
+    """Return where each wanted key is in the sorted `keys`, and whether it is there at all."""
     place = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
     return place, keys[place] == wanted
 
 
 def ranges(first: Array, end: Array) -> tuple[Array, Array]:
-    """All the positions in the ranges first..end, and the range that each belongs to."""
+    """Return all the positions in the ranges first..end, and the range that each belongs to."""
     owner = np.repeat(np.arange(len(first)), end - first)
     return first[owner] + np.arange(len(owner)) - np.searchsorted(owner, owner), owner

@@ -28,6 +28,7 @@ class Effect:
 
 
 def effects(simulated: TransitionTable, cells: Cells, logged_keys: Array) -> list[Effect]:
+    """List the candidate effects: another action is taken, a push follows, or another state is reached."""
     builder = _Builder(simulated, cells, logged_keys)
     return [*builder.other_actions(), *builder.other_states()]
 

@@ -18,10 +18,8 @@ from offenv.learning.significance import significant, total_and_error
 _DRAWS = 8
 _DELAYS = (1, 2, 3)
 _UNEXPLAINED = 0.02  # the probability of any step, under a cause that is not known
-_LEAST_GAIN, _CLEAR = (
-    8.0,
-    4.0,
-)  # for a delay: in log likelihood, and in standard errors over the next best one
+# A delay must gain this much log likelihood, and beat the next best delay by this many standard errors.
+_LEAST_GAIN, _CLEAR = 8.0, 4.0
 
 
 def fit_discrete(
@@ -39,7 +37,7 @@ def fit_discrete(
     split = Split.of(logs.episode[rows], logs.controller[rows], rng)
     outcome = cells.outcome(logs.next_observation[rows], logs.terminated[rows])
     logged, delay, late = cells.key(cell[rows], outcome), 0, 0.0
-    if not in_context:
+    if not in_context:  # a simulator with hidden state may have a delay of its own
 
         def chance_under(action: Array) -> tuple[Array, Array]:
             keys = cells.key(cells.cell(spec, logs.observation[rows], action), outcome)

@@ -20,11 +20,13 @@ _UNHEARD_OF = 1e-4
 
 @dataclass(frozen=True, eq=False)
 class Moves:
+    """The fitted transition probabilities of the entries `keys`."""
+
     keys: Array
     members: Array  # (members, entries) probabilities
     cross_fitted: Array  # the same, each without its own member fold
-    used: list[tuple[float, Effect]]
-    counted: bool
+    used: list[tuple[float, Effect]]  # the pooled effects that were kept, with their shares
+    counted: bool  # each cell's own counts were used as well
 
 
 def fit_moves(simulated: TransitionTable, cells: Cells, logged: Array, split: Split) -> Moves:

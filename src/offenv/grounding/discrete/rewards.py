@@ -15,7 +15,10 @@ _MOST_INDICATORS = 32
 
 
 def simulated_rewards(simulated: TransitionTable, cells: Cells, moves: Moves) -> Array:
-    """`(entries, 3)`: a guess at what the simulator would pay, then its mean by cell and by outcome."""
+    """Guess what the simulator would pay for each entry, including those that it never produces.
+
+    The result is `(entries, 3)`: the guess, and then the simulator's mean reward by cell and by outcome.
+    """
     cell, outcome = cells.split(moves.keys)
     place, possible = find(simulated.keys, moves.keys)
     own, weight = simulated.reward[place], simulated.probability[place] * possible
@@ -29,7 +32,10 @@ def simulated_rewards(simulated: TransitionTable, cells: Cells, moves: Moves) ->
 
 
 def blend_shift(simulated: TransitionTable, moves: Moves, guess: Array, entry: Array, reward: Array) -> Array:
-    """An action taken instead may reach the same state and be paid otherwise. Zero unless the logs agree."""
+    """Return the shift in each entry's reward that the effects imply, or zeros if the logs disagree.
+
+    An action that is taken instead may reach the same state and be paid otherwise.
+    """
     obeyed = max(1 - sum(share for share, _ in moves.used), 0) * simulated.at(moves.keys)
     shift = (_with_effects(moves, guess, obeyed + 1e-9) - guess) * (obeyed > 0)
     shift[np.abs(shift) <= 1e-6 * np.abs(guess).max()] = 0
@@ -48,7 +54,10 @@ def _with_effects(moves: Moves, reward: Array, weight: Array | float) -> Array:
 
 
 def fit_shifts(cells: Cells, keys: Array, guesses: Array, entry: Array, reward: Array, split: Split) -> Array:
-    """`(2, members, entries)`: real minus guessed reward, by each member and then cross-fitted."""
+    """Fit the real reward less the guess: by pooled regression, and then by cell and by entry.
+
+    The result is `(2, members, entries)`: each member's fit, and then the cross-fitted ones.
+    """
     error = reward - guesses[entry, 0]
     shifts = np.zeros((2, MEMBERS, len(keys)))
     if np.abs(error).max() <= 1e-6 * np.abs(reward).max():

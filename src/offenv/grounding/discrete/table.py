@@ -30,6 +30,7 @@ class TransitionTable:
     def counted(
         cls, cells: Cells, keys: Array, reward: Array, weight: Array | None = None
     ) -> "TransitionTable":
+        """Make a table from the keys and rewards of some steps."""
         weight = np.ones(len(keys)) if weight is None else weight
         keys, entry = np.unique(keys, return_inverse=True)
         counts = np.bincount(entry, weight)
@@ -39,11 +40,12 @@ class TransitionTable:
         )
 
     def at(self, keys: Array) -> Array:
+        """Return the probability of each key, which is 0 if the table lacks it."""
         place, present = find(self.keys, keys)
         return self.probability[place] * present
 
     def entries_of(self, cells: Cells, cell: Array) -> tuple[Array, Array]:
-        """The entries of some cells, and for each the position of its cell among those given."""
+        """Return the entries of some cells, and for each the position of its cell among those given."""
         return ranges(
             *(np.searchsorted(self.keys, cells.key(edge, np.zeros(1, int))) for edge in (cell, cell + 1))
         )
