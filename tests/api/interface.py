@@ -1,7 +1,7 @@
 """Lists offenv's public interface, one fact a line.
 
-At a release, run `python tests/api/interface.py > tests/data/interface-COMMIT.txt`. Later code must keep every
-line of every such file.
+At a release, run `python tests/api/interface.py > tests/data/interface-COMMIT.txt`. Later code must keep
+every line of every such file.
 """
 
 import dataclasses

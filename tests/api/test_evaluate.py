@@ -31,8 +31,8 @@ def estimate():
 def test_the_fields_mean_what_they_say(estimate):
     truth = TASK.truth(40_000)[0]
     assert abs(estimate.value - truth) < np.ptp(estimate.interval)  # one 90% interval in ten just misses
-    assert estimate.value == pytest.approx(truth, rel=0.015)
-    assert estimate.sim_value == pytest.approx(replace(TASK, real=Slider()).truth(40_000)[0], rel=0.015)
+    assert estimate.value == pytest.approx(truth, rel=0.005)
+    assert estimate.sim_value == pytest.approx(replace(TASK, real=Slider()).truth(40_000)[0], rel=0.007)
     assert estimate.logs_value == pytest.approx(np.mean([episode.rewards.sum() for episode in LOGS]))
     assert (estimate.method, estimate.verdict, estimate.episodes) == ("grounded", "supported", 12)
 
@@ -73,7 +73,7 @@ def test_the_simulator_baseline_says_what_it_is(estimate):
 def test_an_infinite_horizon(horizon):
     task = EXACT_TASKS["tabular-discounted"]()
     found = offenv.evaluate(task.policy, task.real, task.logs(10, 0), gamma=task.gamma, horizon=horizon)
-    assert found.value == pytest.approx(task.exact_value, rel=0.015)
+    assert found.value == pytest.approx(task.exact_value, rel=0.008)
     assert found.horizon is None
 
 

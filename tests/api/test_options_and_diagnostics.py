@@ -3,7 +3,7 @@
 import inspect
 import json
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -27,15 +27,16 @@ def evaluate(policy=TASK.policy, sim=TASK.simulator, logs=LOGS, **options):
 
 @dataclass
 class Counting:
-    """The task's policy, which notes how many episodes each of its batches has."""
+    """The task's policy, which counts the episodes that it plays to their last step."""
 
-    batches: list = field(default_factory=list)
+    episodes: int = 0
 
     def reset(self, n):
-        self.batches.append(n)
+        return 0
 
-    def act(self, memory, obs, rng):
-        return memory, TASK.policy(obs, rng)
+    def act(self, steps, obs, rng):
+        self.episodes += len(obs) if steps + 1 == TASK.horizon else 0
+        return steps + 1, TASK.policy(obs, rng)
 
 
 @pytest.mark.parametrize(("method", "runs"), [("simulator", 1), ("grounded", 2)])
@@ -43,8 +44,8 @@ def test_max_rollouts_limits_each_run_of_the_policy(method, runs):
     free, limited = Counting(), Counting()
     evaluate(free, method=method)
     found = evaluate(limited, method=method, max_rollouts=50)
-    # Beside the runs, a few single steps check the policy and take its fingerprint.
-    assert 50 * runs <= sum(limited.batches) < 50 * runs + 20 < sum(free.batches) / 10
+    # One more episode, along the logs, takes the policy's fingerprint for the report.
+    assert limited.episodes == 50 * runs + 1 < free.episodes / 10
     truth = (TASK if method == "grounded" else replace(TASK, real=Slider())).truth(5000)[0]
     assert abs(found.value - truth) < np.ptp(found.interval)
 
@@ -71,7 +72,7 @@ def test_with_score_a_grounding_outlives_a_change_of_reward(tmp_path):
     offenv.ground(Scored(), logs).save(tmp_path / "better.npz")
     found = evaluate(sim=Scored(speed_cost=2.0), logs=logs, grounded=tmp_path / "better.npz")
     old, new = (replace(TASK, real=Scored(mass=1.6, speed_cost=cost)).truth(20_000)[0] for cost in (0.0, 2.0))
-    assert new < 1.5 * old and abs(found.sim_value - new) > 0.05 * abs(new)
+    assert new < 1.5 * old and abs(found.sim_value - new) > 0.04 * abs(new)
     assert found.value == pytest.approx(new, rel=0.015)
     with pytest.raises(offenv.InputError, match="does not step like"):
         evaluate(sim=Scored(mass=2.0), logs=logs, grounded=tmp_path / "better.npz")

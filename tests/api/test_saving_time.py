@@ -43,7 +43,7 @@ def saved(tmp_path_factory):
 def test_a_quick_look_is_close_but_never_supported():
     found, truth = evaluate(TASK.logs(200, 0), quick=True), TASK.truth()[0]
     assert found.interval[0] < truth < found.interval[1]
-    assert abs(found.value - truth) < abs(found.sim_value - truth) / 10
+    assert abs(found.value - truth) < abs(found.sim_value - truth) / 40
     assert (found.verdict, found.quick, found.device) == ("weak", True, "cpu")
     assert "learnt from 3,990 of the 6,000 logged steps" in " ".join(found.reasons)
 
@@ -100,7 +100,7 @@ def test_format_version_2_still_opens_and_gives_an_interval():
     stored = np.load(DATA / "grounded-v2-logs.npz")
     logs = [{key: stored[key][i] for key in stored} for i in range(len(stored["rewards"]))]
     found = evaluate(logs, grounded=DATA / "grounded-v2-box.npz")
-    assert found.verdict == "supported" and found.value == pytest.approx(TASK.truth()[0], rel=0.02)
+    assert found.verdict == "supported" and found.value == pytest.approx(TASK.truth()[0], rel=0.01)
 
 
 def test_format_version_1_is_whole_after_saving_it_again(tmp_path):
@@ -131,7 +131,7 @@ def test_the_command_line_grounds_once(tmp_path, monkeypatch):
     assert "lag" in " ".join(json.loads(run("ground").stdout)["corrections"])
     monkeypatch.setattr(grounded, "fit_model", pytest.fail)
     found = json.loads(run("compare").stdout)["estimates"]["firm"]
-    assert found["quick"] and found["value"] == pytest.approx(TASK.truth()[0], rel=0.03)
+    assert found["quick"] and found["value"] == pytest.approx(TASK.truth()[0], rel=0.012)
 
 
 def test_a_sample_of_long_logs_keeps_a_rare_controller_whole():

@@ -1,8 +1,8 @@
 """The groundings that tests/data/groundings keeps, and how they were made.
 
-In the folder `tests`, `python -m grounding.stored_groundings NAME...` grounds those cases with the offenv that
-it imports, and records what that offenv gives. The v2 cases are by commit 87e747c. Add a case for each new
-format version, and never record a released one again.
+In the folder `tests`, `python -m grounding.stored_groundings NAME...` grounds those cases with the offenv
+that it imports, and records what that offenv gives. The v2 cases are by commit 87e747c. Add a case for each
+new format version, and never record a released one again.
 """
 
 import json

@@ -2,18 +2,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
-from gymnasium.spaces import Box, Discrete
 from grounding.systems import Walk, steer
+from gymnasium.spaces import Box
 
 import offenv
 from offenv.bench.gaps import swing_task
 from offenv.bench.machines import Feedback, Slider, Swing
 from offenv.bench.paper.plan import EXPERIMENTS
 from offenv.bench.task import Task
-from offenv.core.spec import clip_to
-from offenv.grounding.box.actuator import Actuator, ActuatorState
-from offenv.logs.prepare import prepare
-from offenv.simulators.open import open_simulator
 
 CONTROLLERS = {"a": Feedback((1.5, 1.0), 0.8), "b": Feedback((3.0, 2.0), 0.8)}
 
@@ -28,23 +24,27 @@ def step_from(simulator, obs, action, n=4000):
     return simulator.step(state, np.tile(action, (n, 1)), rng)[1]
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_an_actuator_applies_the_same_actions_along_logs_and_in_rollouts(seed):
-    rng, space = np.random.default_rng(seed), Slider.action_space
-    actuator = Actuator(
-        rng.uniform(0, 3), rng.uniform(0, 0.9), rng.uniform(0.5, 2), holds_first_command=seed % 2 == 0
-    )
-    logs = prepare(logs_of(Slider(), 2, 10), open_simulator(Slider()))
-    drive = ActuatorState(actuator, space)
-    stepwise = [drive.apply(logs.action[logs.time == time]) for time in range(10)]
-    assert np.stack(stepwise, 1).reshape(-1, 1) == pytest.approx(actuator.applied_along(logs, space))
+def test_a_delay_is_found_exactly_and_does_not_fade_far_from_the_logs():
+    real, rng = Slider(delay=2), np.random.default_rng(0)
+    grounded = offenv.ground(Slider(), logs_of(real, 8, 30))
+    assert grounded.corrections[0] == "a 2-step delay"
+    far, commands = np.full((8, 2), 300.0), rng.uniform(-3, 3, (10, 8, 1))
+
+    def last_observation(simulator):
+        state = simulator.sync(simulator.reset(8, rng)[0], far)
+        for command in commands:
+            state, obs, _, _ = simulator.step(state, command, rng)
+        return obs
+
+    assert last_observation(grounded) == pytest.approx(last_observation(real), abs=1e-6)
+    assert last_observation(Slider()) != pytest.approx(last_observation(real), abs=0.1)
 
 
-def test_the_correction_is_right_near_the_logs_and_fades_far_from_them():
+def test_the_residual_is_right_near_the_logs_and_fades_far_from_them():
     grounded = offenv.ground(Slider(), logs_of(Slider(mass=2.0, bias=0.5)))
     near, far = [0.8, -0.3], [300.0, 200.0]
     assert step_from(grounded, near, [1.0]) == pytest.approx(
-        step_from(Slider(mass=2.0, bias=0.5), near, [1.0]), abs=1e-3
+        step_from(Slider(mass=2.0, bias=0.5), near, [1.0]), abs=1e-5
     )
     assert step_from(grounded, far, [0.0]) == pytest.approx(step_from(Slider(), far, [0.0]), abs=1e-6)
 
@@ -63,7 +63,7 @@ def test_cosine_and_sine_stay_on_the_circle():
     grounded, rng = offenv.ground(task.simulator, task.logs(12, 0)), np.random.default_rng(0)
     state, obs = grounded.reset(50, rng)
     for _ in range(60):
-        state, obs, _, _ = grounded.step(state, clip_to(Swing.action_space, task.policy(obs, rng)), rng)
+        state, obs, _, _ = grounded.step(state, task.policy(obs, rng), rng)
         assert np.hypot(obs[:, 0], obs[:, 1]) == pytest.approx(1)
     assert grounded.corrections
 
@@ -92,27 +92,27 @@ class Rotor:
 def test_a_wrapped_angle_is_corrected_the_short_way_round():
     logs = Task(None, Rotor(0.2), None, {"a": Feedback((0.0,), 1.0)}, 60).logs(10, 0)
     grounded = offenv.ground(Rotor(0.0), logs)
-    assert step_from(grounded, [3.1], [0.0], 8) == pytest.approx(3.3 - 2 * np.pi, abs=1e-3)
+    assert step_from(grounded, [3.1], [0.0], 8) == pytest.approx(3.3 - 2 * np.pi, abs=1e-5)
 
 
 @pytest.mark.parametrize(
-    ("simulator", "real"),
+    ("simulator", "real", "allowed"),
     [
-        (Walk(), Walk(drift=0.04)),
-        (Walk(), Walk(limit=0.5)),
-        (Walk(), Walk(breakdown=0.02)),
-        (Walk(noise=0.0), Walk(noise=0.2)),
+        (Walk(), Walk(drift=0.04), 3.0),
+        (Walk(), Walk(limit=0.5), 2.2),
+        (Walk(), Walk(breakdown=0.02), 6.0),
+        (Walk(noise=0.0), Walk(noise=0.2), 1.6),
     ],
     ids=["drift", "limit", "breakdown", "noise"],
 )
-def test_termination_is_learnt_without_a_score(simulator, real):
+def test_termination_is_learnt_without_a_score(simulator, real, allowed):
     task = Task(simulator, real, steer(0.3), {"loose": steer(0.0), "firm": steer(0.4)}, horizon=80)
     found, truth = (
         offenv.evaluate(task.policy, simulator, task.logs(150, 0), horizon=80),
         task.truth(20_000)[0],
     )
     assert abs(found.sim_value - truth) > 15
-    assert abs(found.value - truth) < abs(found.sim_value - truth) / 4
+    assert found.value == pytest.approx(truth, abs=allowed)
 
 
 def test_a_lasting_disturbance_is_not_mistaken_for_dynamics():
@@ -122,7 +122,7 @@ def test_a_lasting_disturbance_is_not_mistaken_for_dynamics():
         offenv.evaluate(task.policy, Slider(), task.logs(60, 0), horizon=100),
         task.truth(20_000)[0],
     )
-    assert abs(found.value - truth) < abs(found.sim_value - truth) / 4
+    assert abs(found.value - truth) < abs(found.sim_value - truth) / 6
 
 
 class Rattling(Slider):
@@ -148,7 +148,7 @@ def test_noise_follows_recent_activity():
         return simulator.step(simulator.sync(state, still), still[:, :1], rng)[1][:, 1].std()
 
     assert scatter(Rattling(), 2.5) > 5 * scatter(Rattling(), 0.2)
-    assert scatter(grounded, 2.5) > 3 * scatter(grounded, 0.2)
+    assert scatter(grounded, 2.5) > 4 * scatter(grounded, 0.2)
 
 
 class Watched(Slider):
@@ -163,7 +163,7 @@ class Watched(Slider):
 def test_a_reward_may_follow_the_state_or_its_noisy_measurement(kind):
     task = Task(kind(), kind(sensor_noise=0.2), Feedback((4.0, 2.0)), CONTROLLERS, horizon=100)
     found = offenv.evaluate(task.policy, task.simulator, task.logs(20, 1), horizon=100)
-    assert found.value == pytest.approx(task.truth(20_000)[0], rel=0.08)
+    assert found.value == pytest.approx(task.truth(20_000)[0], rel=0.035)
 
 
 def test_exogenous_columns_are_never_corrected():
@@ -173,7 +173,7 @@ def test_exogenous_columns_are_never_corrected():
     logs = logs_of(Slider(bias=1.0))
     found, base = (step_from(each, [0.5, 0.0], [0.0], 8) for each in (offenv.ground(Goal(), logs), Slider()))
     assert np.array_equal(found[:, 1], base[:, 1])
-    assert found[:, 0] == pytest.approx(base[:, 0] + 0.01, abs=1e-3)
+    assert found[:, 0] == pytest.approx(base[:, 0] + 0.01, abs=1e-5)
 
 
 def test_shorter_links_are_not_taken_for_weaker_motors():

@@ -1,10 +1,10 @@
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import gymnasium
 import numpy as np
 import pytest
-from gymnasium.spaces import Box
 from grounding.systems import Late
+from gymnasium.spaces import Box
 
 import offenv
 from offenv.bench.exact import Table, TablePolicy
@@ -27,7 +27,7 @@ def test_a_slip_is_carried_over_to_cells_that_were_never_logged(simulated, real)
     unseen = 4 * Ledge.columns + 2, 0
     assert not any(((e.observations[:-1] == unseen[0]) & (e.actions == unseen[1])).any() for e in logs)
     grounded = offenv.ground(Ledge(simulated), logs)
-    assert outcomes(grounded, *unseen) == pytest.approx(outcomes(Ledge(real), *unseen), abs=0.04)
+    assert outcomes(grounded, *unseen) == pytest.approx(outcomes(Ledge(real), *unseen), abs=0.028)
 
 
 class Walled(Ledge):
@@ -39,7 +39,7 @@ class Walled(Ledge):
 
 def test_one_wrong_cell_is_corrected_and_its_neighbours_are_not():
     grounded = offenv.ground(Ledge(), Task(None, Walled(), None, WALKERS, 40).logs(40, 0))
-    assert outcomes(grounded, 19, 1)[27] > 0.9
+    assert outcomes(grounded, 19, 1)[27] > 0.98
     assert outcomes(grounded, 18, 1)[19] > 0.98
 
 
@@ -50,7 +50,7 @@ def test_a_delay(simulator):
     task = Task(simulator, Late(0.1), Walker(2, 0.1), WALKERS, 40)
     found = offenv.evaluate(task.policy, simulator, task.logs(40, 0), horizon=40)
     truth, prompt = task.truth(20_000)[0], replace(task, real=Ledge(0.1)).truth(20_000)[0]
-    assert abs(found.value - truth) < abs(prompt - truth) / 4
+    assert abs(found.value - truth) < abs(prompt - truth) / 6
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -63,7 +63,7 @@ def test_counts_correct_a_gap_with_no_pattern(seed):
     policy, uniform = TablePolicy(rng.dirichlet([0.3, 0.3], 5)), TablePolicy(np.full((5, 2), 0.5))
     logs = Task(simulator, real, policy, {"uniform": uniform}, 50).logs(400, seed)
     found = offenv.evaluate(policy, simulator, logs, gamma=0.9)
-    assert found.value == pytest.approx(real.value(policy, 0.9, np.inf), rel=0.03)
+    assert found.value == pytest.approx(real.value(policy, 0.9, np.inf), rel=0.015)
 
 
 class Stick(Ledge):
@@ -81,7 +81,7 @@ def test_discrete_observations_with_box_actions():
 
     task = Task(Stick(), Stick(0.3), stick(Walker(2)), {name: stick(w) for name, w in WALKERS.items()}, 40)
     found, truth = offenv.evaluate(task.policy, Stick(), task.logs(80, 0), horizon=40), task.truth(20_000)[0]
-    assert abs(found.value - truth) < abs(found.sim_value - truth) / 3
+    assert abs(found.value - truth) < abs(found.sim_value - truth) / 20
 
 
 def test_a_frozen_lake_that_is_slippery_only_in_reality():
@@ -98,7 +98,7 @@ def test_a_frozen_lake_that_is_slippery_only_in_reality():
     task = Task(lake(1.0), lake(0.8), follow(0.0), {"a": follow(0.2), "b": follow(0.4)}, 100)
     found = offenv.evaluate(task.policy, task.simulator, task.logs(100, 0))
     assert found.sim_value == 1
-    assert found.value == pytest.approx(task.truth(10_000)[0], abs=0.08)
+    assert found.value == pytest.approx(task.truth(10_000)[0], abs=0.025)
 
 
 def test_random_slips_are_not_taken_for_a_delay():

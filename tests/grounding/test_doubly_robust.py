@@ -30,9 +30,9 @@ def test_it_measures_the_bias_of_a_nearly_right_simulator(name):
     simulator = towards(task.simulator, task.real, 0.15)
     sim, objective = open_simulator(simulator), Objective(task.gamma, task.horizon)
     logs = prepare(task.logs(3000, 0), sim)
-    twins = replay(sim, logs, np.stack([logs.action] * 4), rng)
+    predicted = replay(sim, logs, np.stack([logs.action] * 4), rng)
     held_out = OutOfFoldPredictions(
-        np.arange(len(logs)), twins.observation, twins.reward, 1.0 * twins.terminated
+        np.arange(len(logs)), predicted.observation, predicted.reward, 1.0 * predicted.terminated
     )
     occupancy = roll_out(open_policy(task.policy, sim.spec), sim, objective, rng).occupancy
     found = doubly_robust_correction(Problem(sim, logs, objective, 0), held_out, occupancy, rng)

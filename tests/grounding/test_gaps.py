@@ -19,13 +19,30 @@ def truth(task):
     return task.truth(3000 if isinstance(task.simulator, str) else 20_000)
 
 
+# At most about 2.5 times the root mean squared errors in docs/benchmarks.md. The grid's is 3 times,
+# since these logs of it are unlucky ones.
+LIMITS = {
+    "changed-gravity": 0.2,
+    "air-drag": 0.035,
+    "actuator-delay": 0.06,
+    "actuator-lag": 0.08,
+    "dry-friction": 0.37,
+    "dead-zone": 0.22,
+    "sensor-noise": 0.5,
+    "biased-gusts": 2.2,
+    "calmer-gusts": 0.35,
+    "slippery-grid": 3.0,
+    "falling-pole": 2.4,
+}
+
+
 @pytest.mark.parametrize("name", GAP_TASKS)
-def test_a_gap_is_cut_to_a_quarter(name):
+def test_a_gap_is_closed_about_as_well_as_published(name):
     task = GAP_TASKS[name]()
     found, (real, _) = estimate(task, 20, seed=0), truth(task)
     assert found.method == "grounded"
     assert abs(found.sim_value - real) > 0.1 * abs(real)
-    assert abs(found.value - real) <= abs(found.sim_value - real) / 4
+    assert found.value == pytest.approx(real, abs=LIMITS[name])
     assert found.verdict != "unsupported"
 
 
@@ -50,4 +67,4 @@ def test_errors_shrink_as_the_logs_grow(name):
 
     few, many = error(4, 3), error(3200 if name.startswith("tabular") else 800, 1)
     assert many < few / 2
-    assert many < 0.03
+    assert many < (0.025 if name.startswith("tabular") else 0.01)

@@ -1,10 +1,8 @@
-from dataclasses import dataclass
 from functools import partial
 
 import gymnasium
 import numpy as np
 import pytest
-from gymnasium.spaces import Box
 from grounding.systems import Puck, rough
 
 import offenv
@@ -21,7 +19,7 @@ def test_a_stronger_motor_is_followed_past_the_simulators_limit(tmp_path):
     state, obs = grounded.reset(200, rng)
     full = rng.choice([-1.0, 1.0], (200, 2))
     expected = Puck(motor=1.6).step(obs[:, :2], full, rng)[1]
-    assert grounded.step(state, full, rng)[1] == pytest.approx(expected, abs=5e-3)
+    assert grounded.step(state, full, rng)[1] == pytest.approx(expected, abs=1e-4)
 
 
 def test_a_reward_that_is_a_distance_stays_sharp_where_the_logs_never_settle():
@@ -29,7 +27,7 @@ def test_a_reward_that_is_a_distance_stays_sharp_where_the_logs_never_settle():
     grounded = offenv.ground(Puck(), Task(None, real, None, {"rough": rough}, 60).logs(10, 0))
     place, still = rng.normal(0, 0.005, (200, 2)), np.zeros((200, 2))
     state = grounded.sync(grounded.reset(200, rng)[0], np.hstack([place, 0.7 * place]))
-    assert grounded.step(state, still, rng)[2] == pytest.approx(real.step(place, still, rng)[2], abs=3e-4)
+    assert grounded.step(state, still, rng)[2] == pytest.approx(real.step(place, still, rng)[2], abs=1e-5)
 
 
 def test_a_stock_mujoco_model_is_driven_past_its_limit_exactly():

@@ -30,7 +30,8 @@ def mean_return(simulator, task, n=2000):
 def test_it_behaves_like_the_real_system(grounded_task):
     grounded, task = grounded_task
     truth = task.truth(20_000)[0]
-    assert abs(mean_return(grounded, task) - truth) < abs(mean_return(task.simulator, task) - truth) / 4
+    left = 0.2 if isinstance(task.simulator, Ledge) else 0.05  # of the gap
+    assert abs(mean_return(grounded, task) - truth) < left * abs(mean_return(task.simulator, task) - truth)
 
 
 def test_it_is_a_simulator_like_any_other(grounded_task):

@@ -6,9 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from grounding.stored_groundings import CASES, FOLDER, mean_return
+from typer.testing import CliRunner
 
 import offenv
-from grounding.stored_groundings import CASES, FOLDER, mean_return
+from offenv.cli.main import app
 from offenv.storage.archive import SCHEMA
 
 DATA, PAGE = FOLDER.parent, Path(__file__).parents[2] / "docs" / "stored-files.md"
@@ -64,6 +66,17 @@ def test_a_stored_result_keeps_every_number(kind, name):
 
     stored = json.loads((DATA / f"{name}.json").read_text())
     check(kind.from_dict(stored).to_dict(), stored)
+
+
+def test_a_stored_truth_is_used_and_not_measured_again(tmp_path):
+    stored = json.loads((DATA / "truth-v1.json").read_text())
+    marked = stored | {"truth": stored["truth"] + 1}  # so that measuring it again would show
+    (tmp_path / "truth_taxi_0.1_0.1.json").write_text(json.dumps(marked))
+    options = ["--methods", "simulator", "--episodes", "10", "--seeds", "1", "--results", str(tmp_path)]
+    assert CliRunner().invoke(app, ["bench", "taxi", *options]).exit_code == 0
+    cell = json.loads((tmp_path / "taxi_simulator_10_0_0.1_0.3_0.1.json").read_text())
+    assert cell.items() >= marked.items()
+    assert cell.keys() == json.loads((DATA / "cell-v1.json").read_text()).keys()
 
 
 def documented(heading):

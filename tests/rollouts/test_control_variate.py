@@ -22,9 +22,9 @@ def test_it_is_unbiased_knows_its_error_and_finds_the_direction_that_matters():
         first = sim.reset(200, rng)[1]
         # Of mean 2 and variance 8.09.
         returns = (first[:, 0] + first[:, 1]) ** 2 + 0.3 * rng.standard_normal(200)
-        evened, spare = StartControlVariate(sim, None, FULL, rng)(first, returns)
-        errors.append(evened.mean() - 2)
-        claimed.append(evened.var(ddof=1) / 200 + spare.var() / len(spare))
+        adjusted, extra = StartControlVariate(sim, None, FULL, rng)(first, returns)
+        errors.append(adjusted.mean() - 2)
+        claimed.append(adjusted.var(ddof=1) / 200 + extra.var() / len(extra))
     error = np.sqrt(np.mean(np.square(errors)))
     assert abs(np.mean(errors)) < 3 * error / np.sqrt(200)
     assert 0.75 < error / np.sqrt(np.mean(claimed)) < 1.3

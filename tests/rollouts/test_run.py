@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+import offenv
 from offenv.bench.exact import EXACT_TASKS
 from offenv.bench.machines import Feedback, Slider
 from offenv.bench.task import Task
@@ -54,9 +55,9 @@ def logged(real, episodes=6):
 
 def test_replay_lets_hidden_state_run_on():
     sim, logs = logged(Slider(delay=2, lag=0.5))
-    twins = replay(sim, logs, logs.action[None], np.random.default_rng(0))
-    assert twins.observation[0] == pytest.approx(logs.next_observation)
-    assert twins.reward[0] == pytest.approx(logs.reward)
+    predicted = replay(sim, logs, logs.action[None], np.random.default_rng(0))
+    assert predicted.observation[0] == pytest.approx(logs.next_observation)
+    assert predicted.reward[0] == pytest.approx(logs.reward)
 
 
 @pytest.mark.parametrize("remembers", [False, True])
@@ -83,8 +84,6 @@ def test_a_policy_with_memory_is_run_along_the_log(remembers):
 
 
 def test_one_state_is_alive_at_a_time_and_each_is_used_once():
-    import offenv
-
     alive, spent = weakref.WeakSet(), weakref.WeakSet()
 
     class Scene(Slider):
@@ -111,4 +110,4 @@ def test_one_state_is_alive_at_a_time_and_each_is_used_once():
 
     task = Task(Scene(), Slider(mass=1.5), Feedback((2.0, 1.0)), {"a": Feedback((1.0, 1.0), 0.5)}, horizon=15)
     estimate = offenv.evaluate(task.policy, task.simulator, task.logs(12, 0), horizon=15)
-    assert estimate.value == pytest.approx(replace(task, simulator=None).truth(20_000)[0], rel=0.03)
+    assert estimate.value == pytest.approx(replace(task, simulator=None).truth(20_000)[0], rel=0.012)

@@ -40,7 +40,7 @@ def test_the_scores_are_the_plain_ones(result):
 
 
 def test_it_shows_that_the_correction_helps(result):
-    assert result.scores.mean_absolute_error < result.sim_scores.mean_absolute_error / 2
+    assert result.scores.mean_absolute_error < result.sim_scores.mean_absolute_error / 3
     assert result.scores.coverage >= 0.75 > result.sim_scores.coverage
 
 

@@ -1,26 +1,32 @@
-"""Quick versions of `offenv bench coverage`, on discrete systems, whose fits take a second."""
+"""A small version of `offenv bench coverage`, on systems whose fits take a second or two."""
 
 from dataclasses import replace
 
 import numpy as np
-import pytest
 
 import offenv
 from offenv.bench.exact import EXACT_TASKS
 from offenv.bench.gaps import GAP_TASKS
 
+TASKS = {
+    "a gap with one cause": replace(GAP_TASKS["slippery-grid"](), horizon=30),
+    "a gap that ten episodes barely show": EXACT_TASKS["tabular-rewards"](),
+    "a continuous, random system": replace(GAP_TASKS["biased-gusts"](), horizon=14),
+}
 
-@pytest.mark.parametrize(
-    "task",
-    [replace(GAP_TASKS["slippery-grid"](), horizon=30), EXACT_TASKS["tabular-rewards"]()],
-    ids=["a gap with one cause", "a gap that ten episodes barely show"],
-)
-def test_intervals_hold_the_truth_without_being_wide(task):
-    truth, options = task.truth(20_000)[0], {"gamma": task.gamma, "horizon": task.horizon}
-    found = [
-        offenv.evaluate(task.policy, task.simulator, task.logs(10, s), seed=s, **options) for s in range(8)
-    ]
-    errors = np.abs([each.value - truth for each in found])
-    half_widths = np.array([np.ptp(each.interval) / 2 for each in found])
-    assert np.all(errors < 2 * half_widths)
-    assert 0.8 < np.median(half_widths) / np.sqrt(np.mean(errors**2)) < 3.5
+
+def test_about_nine_intervals_in_ten_hold_the_truth_and_they_are_not_wide():
+    held = []
+    for name, task in TASKS.items():
+        options = {"gamma": task.gamma, "horizon": task.horizon, "max_rollouts": 4000}
+        found = [
+            offenv.evaluate(task.policy, task.simulator, task.logs(10, s), seed=s, **options)
+            for s in range(8)
+        ]
+        errors = np.abs(np.array([each.value for each in found]) - task.truth(20_000)[0])
+        half_widths = np.array([np.ptp(each.interval) / 2 for each in found])
+        assert np.all(errors < 2 * half_widths), name
+        # A calibrated 90% interval has a ratio of about 1.7.
+        assert 0.8 < np.median(half_widths) / np.sqrt(np.mean(errors**2)) < 3.5, name
+        held += list(errors < half_widths)
+    assert sum(held) >= 19  # of 24; true 90% intervals would fall short 3% of the time

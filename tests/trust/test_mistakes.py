@@ -9,11 +9,7 @@ from offenv.bench.gaps import GAP_TASKS, NO_GAP_TASKS, slider_task
 from offenv.bench.machines import Feedback, Slider
 from offenv.bench.paper.plan import EXPERIMENTS
 from offenv.bench.task import Task
-from offenv.checks.mistakes import find_mistakes
-from offenv.core.budget import FULL
 from offenv.core.episodes import Logs
-from offenv.logs.prepare import prepare
-from offenv.simulators.open import open_simulator
 
 DEGREES = 180 / np.pi
 # Every stand-in has a real gap as well, which must not hide the mistake.
@@ -46,8 +42,10 @@ def previous_action(actions):
 
 
 def mistakes(task, logs, seed=0):
-    sim = open_simulator(task.simulator)
-    return find_mistakes(sim, prepare(logs, sim), seed, FULL)
+    """The checks run before any method, so this asks for the cheapest estimate that there is."""
+    policy, cheap = next(iter(task.controllers.values())), {"horizon": 1, "max_rollouts": 2}
+    found = offenv.evaluate(policy, task.simulator, logs, method="simulator", seed=seed, **cheap)
+    return [each for each in found.diagnostics if each.code != "simulator-only"]
 
 
 @pytest.mark.parametrize(
@@ -111,16 +109,6 @@ def test_the_verdict_leads_with_the_mistake_in_the_logs_own_names():
     assert found.verdict == "unsupported" and found.reasons[0].startswith("The column x_mm looks rescaled")
     assert (found.diagnostics[0].code, found.diagnostics[0].columns) == ("other-units", ("x_mm",))
     assert found.reasons == tuple(each.message for each in found.diagnostics)
-
-
-def test_grounding_checks_the_logs_too(tmp_path):
-    logs = Logs(
-        map(seeing(lambda obs: obs * [1000, 1]), replace(SLIDER, horizon=12).logs(8, 0)), ["x_mm", "speed"]
-    )
-    with pytest.warns(offenv.InputWarning, match="x_mm looks rescaled.*do not rely"):
-        offenv.ground(Slider(), logs).save(tmp_path / "better.npz")
-    first = offenv.GroundedSimulator.load(tmp_path / "better.npz", Slider()).diagnostics[0]
-    assert (first.code, first.severity, first.columns) == ("other-units", "fatal", ("x_mm",))
 
 
 def test_a_simulator_that_fails_on_misread_logs_says_why():

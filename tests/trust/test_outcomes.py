@@ -16,11 +16,11 @@ def test_single_episodes_turn_out_as_on_the_real_system():
     real = replace(TASK, controllers={"it": TASK.policy}).logs(10_000, 1)
     returns = np.sort([episode.rewards.sum() for episode in real])
     assert found.termination_probability == pytest.approx(
-        np.mean([e.terminations[-1] for e in real]), abs=0.03
+        np.mean([e.terminations[-1] for e in real]), abs=0.02
     )
-    assert found.lower_tail_mean == pytest.approx(returns[:1000].mean(), abs=0.5)
+    assert found.lower_tail_mean == pytest.approx(returns[:1000].mean(), abs=0.35)
     for level, quantile in found.quantiles.items():
-        assert np.mean(returns <= quantile) == pytest.approx(level, abs=0.04)
+        assert np.mean(returns <= quantile) == pytest.approx(level, abs=0.025)
     assert f"{found.termination_probability:.1%} terminate" in str(found)
     assert "terminate" not in str(replace(found, verdict="unsupported"))
 
