@@ -17,6 +17,7 @@ from offenv.core.options import BacktestOptions, GroundOptions, Options, check_o
 from offenv.core.protocols import PolicyWithMemory, Simulator
 from offenv.core.results import Estimate
 from offenv.core.seeds import stream
+from offenv.grounding.choice import require_fittable
 from offenv.grounding.fit import fit_model
 from offenv.grounding.saved import Saved
 from offenv.grounding.simulator import GroundedSimulator
@@ -130,8 +131,11 @@ def ground(sim: SimulatorLike, logs: Source, **options: Unpack[GroundOptions]) -
         sim: A simulator that can be synced to an observation.
         logs: A path, the result of `read_logs`, or a list of episodes of the real system.
     """
-    seed, base = check_options(options, GroundOptions)["seed"], open_simulator(sim)
+    checked = check_options(options, GroundOptions)
+    seed, chosen = checked["seed"], checked["parameters"]
+    base = open_simulator(sim, chosen)
     require_sync(base, "Grounding")
+    require_fittable(base, chosen)
     transitions = prepare(logs, base)
     with serial_algebra():
         mistakes = find_mistakes(base, transitions, seed, FULL)

@@ -21,6 +21,7 @@ from offenv.core.results import Estimate
 from offenv.core.seeds import stream
 from offenv.estimators.names import check_method, resolve
 from offenv.estimators.problem import Estimator, Problem
+from offenv.grounding.choice import require_fittable
 from offenv.grounding.simulator import grounding_in
 from offenv.logs.prepare import prepare
 from offenv.logs.read import read_logs
@@ -73,8 +74,13 @@ class Study:
         usable_cores()
         self._options, self.seed = options, options["seed"]
         self._budget = Budget.of(options["quick"], options["max_rollouts"])
-        elsewhere = {}
+        self._chosen, elsewhere = options["parameters"], {}
         if isinstance(sim, RecordedSimulator):
+            if self._chosen:
+                raise InputError(
+                    "Files of rollouts have no parameters to fit. Leave `parameters` out, or pass the "
+                    "simulator itself."
+                )
             elsewhere, logs = (
                 {name: read_logs(sim.of(name, len(policies) == 1)) for name in policies},
                 read_logs(logs),
@@ -82,6 +88,9 @@ class Study:
             sim = AbsentSimulator(sim, list(elsewhere.values()), logs)
         self._sim, self._policies = sim, {name: recognised(policy) for name, policy in policies.items()}
         self._simulator = self._open_simulator()
+        if self._chosen:
+            require_sync(self._simulator, "Fitting `parameters`")
+            require_fittable(self._simulator, self._chosen)
         self.objective = objective_for(options["gamma"], options["horizon"], self._simulator.step_limit)
         self._opened = self._open_policies()
         self.logs = prepare(logs, self._simulator)
@@ -102,7 +111,9 @@ class Study:
         self._latest: tuple[_Fit, Problem, Estimator] | None = None
 
     def _open_simulator(self) -> BatchedSimulator:
-        return self._sim if isinstance(self._sim, AbsentSimulator) else open_simulator(self._sim)
+        if isinstance(self._sim, AbsentSimulator):
+            return self._sim
+        return open_simulator(self._sim, self._chosen)
 
     def _open_policies(self) -> dict[Name, Policy]:
         spec = self._simulator.spec

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, get_origin, get_type_hints
 import typer
 
 from offenv.cli.log_options import LogOptions
+from offenv.cli.parameter_options import ParametersFlag, from_flags, from_study_file
 from offenv.cli.study_file import read_study
 from offenv.cli.terminal import working
 from offenv.core.options import ABOUT
@@ -39,6 +40,9 @@ def takes(
             given |= {key: value for key, value in study.items() if key in given} | {"from_study": study}
             if schema is not None:
                 given["options"] = {each.name: given.pop(each.name) for each in options}
+                with working():
+                    read = from_study_file if "parameters" in study else from_flags
+                    given["options"]["parameters"] = read(given["options"]["parameters"])
             command(shared(**{each.name: given.pop(each.name) for each in fields(shared)}), **given)
 
         _, *own = inspect.signature(command).parameters.values()
@@ -58,5 +62,5 @@ def _flag(name: str, hint: Any) -> inspect.Parameter:
     flag = Annotated[
         str if get_origin(hint) is Literal else hint, typer.Option(help=ABOUT[name]["description"])
     ]
-    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    kind, flag = inspect.Parameter.POSITIONAL_OR_KEYWORD, ParametersFlag if name == "parameters" else flag
     return inspect.Parameter(name, kind, default=ABOUT[name]["default"], annotation=flag)

@@ -25,6 +25,14 @@ class GroundOptions(TypedDict, total=False):
     seed: Annotated[
         int, msgspec.Meta(ge=0), _option(0, "One seed gives one result.", "a whole number, 0 or more")
     ]
+    parameters: Annotated[
+        Mapping[str, Any] | list[str] | None,
+        _option(
+            None,
+            "Which of the simulator's parameters to fit, and in what range. By default, all that it declares.",
+            "a list of names, or a mapping from each name to its (nominal, low, high)",
+        ),
+    ]
 
 
 class Options(GroundOptions, total=False):
@@ -107,6 +115,8 @@ def _checked(name: str, value: Any) -> Any:
             raise msgspec.ValidationError("not a whole number")
     except msgspec.ValidationError:
         raise InputError(f"{name} is {value!r}. Give {ABOUT[name]['wanted']}.") from None
+    if name == "parameters" and isinstance(plain, list):
+        return dict.fromkeys(plain)
     return plain
 
 

@@ -52,6 +52,10 @@ def check_method(options: Mapping[str, Any]) -> None:
             f"The method {name!r} needs gamma below 1. Give a discount, or use 'auto', 'beta-dice' or 'fqe', "
             "which take gamma 1 with a horizon."
         )
+    if options["parameters"] and name not in ("auto", "grounded"):
+        raise InputError(
+            f"The method {name!r} fits no parameters. Leave `parameters` out, or use 'grounded'."
+        )
     for option, member in (("beta", "learns_beta"), ("readout", "reads_out")):
         if options[option] != ABOUT[option]["default"] and not getattr(entry, member):
             takers = ", ".join(other for other, each in _METHODS.items() if getattr(each, member))
