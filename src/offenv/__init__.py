@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from offenv.core.comparison import Comparison
     from offenv.core.diagnostics import Diagnostic
     from offenv.core.errors import InputError, InputWarning
-    from offenv.core.parameters import Parameter
+    from offenv.core.parameters import FittedParameter, Parameter
     from offenv.core.protocols import Simulator
     from offenv.core.results import Estimate
     from offenv.grounding.simulator import GroundedSimulator
@@ -30,6 +30,7 @@ __all__ = [
     "Comparison",
     "Diagnostic",
     "Estimate",
+    "FittedParameter",
     "GazeboSimulator",
     "GroundedSimulator",
     "InputError",
@@ -61,6 +62,7 @@ _HOMES = {
     "Comparison": "core.comparison",
     "Diagnostic": "core.diagnostics",
     "Estimate": "core.results",
+    "FittedParameter": "core.parameters",
     "GazeboSimulator": "simulators.gazebo.simulator",
     "GroundedSimulator": "grounding.simulator",
     "InputError": "core.errors",

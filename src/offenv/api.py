@@ -21,6 +21,7 @@ from offenv.grounding.choice import require_fittable
 from offenv.grounding.fit import fit_model
 from offenv.grounding.saved import Saved
 from offenv.grounding.simulator import GroundedSimulator
+from offenv.grounding.traces import replay_traces
 from offenv.logs.prepare import prepare
 from offenv.logs.read import Source
 from offenv.parallel.dask_workers import workers_of
@@ -144,7 +145,8 @@ def ground(sim: SimulatorLike, logs: Source, **options: Unpack[GroundOptions]) -
                 warn(f"{each.message} Until then, do not rely on this grounded simulator.")
         with naming_likely_cause(mistakes):
             grounding = fit_model(base, transitions, seed, FULL)
-        return GroundedSimulator(base, Saved.of(base, grounding, transitions, mistakes))
+        traces = replay_traces(base, grounding, transitions, seed, FULL)
+        return GroundedSimulator(base, Saved.of(base, grounding, transitions, mistakes, chosen, traces))
 
 
 def _named(policies: Mapping[str, PolicyLike]) -> Mapping[str, PolicyLike]:

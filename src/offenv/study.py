@@ -19,10 +19,11 @@ from offenv.core.objective import objective_for
 from offenv.core.protocols import BatchedSimulator, Policy
 from offenv.core.results import Estimate
 from offenv.core.seeds import stream
+from offenv.estimators.contributions import contributions
 from offenv.estimators.names import check_method, resolve
 from offenv.estimators.problem import Estimator, Problem
 from offenv.grounding.choice import require_fittable
-from offenv.grounding.simulator import grounding_in
+from offenv.grounding.simulator import saved_in
 from offenv.logs.prepare import prepare
 from offenv.logs.read import read_logs
 from offenv.parallel.workers import Workers, in_order
@@ -87,8 +88,18 @@ class Study:
             )
             sim = AbsentSimulator(sim, list(elsewhere.values()), logs)
         self._sim, self._policies = sim, {name: recognised(policy) for name, policy in policies.items()}
-        self._simulator = self._open_simulator()
-        if self._chosen:
+        saved, saved_name = None, None
+        if grounded is not None:
+            if options["method"] not in ("auto", "grounded"):
+                raise InputError(
+                    f"The method {options['method']!r} uses no grounded simulator. Leave one out."
+                )
+            saved, saved_name = saved_in(grounded)
+            self._chosen = saved.choice(self._chosen, saved_name)
+        self._simulator = (
+            self._open_simulator() if saved is None or elsewhere else saved.open(sim, saved_name)
+        )
+        if self._chosen and not elsewhere:
             require_sync(self._simulator, "Fitting `parameters`")
             require_fittable(self._simulator, self._chosen)
         self.objective = objective_for(options["gamma"], options["horizon"], self._simulator.step_limit)
@@ -102,12 +113,8 @@ class Study:
                 dry_run(policy, self._simulator, stream(self.seed, "rehearsal"))
             warn_if_unscaled(policy, self._simulator.spec, self.logs, _called(name))
         self._given: dict[str, Any] = {}
-        if grounded is not None:
-            if options["method"] not in ("auto", "grounded"):
-                raise InputError(
-                    f"The method {options['method']!r} uses no grounded simulator. Leave one out."
-                )
-            self._given["grounding"] = grounding_in(grounded, self._simulator, self.logs)
+        if saved is not None:
+            self._given["grounding"] = saved.grounding_for(self._simulator, self.logs, saved_name)
         self._latest: tuple[_Fit, Problem, Estimator] | None = None
 
     def _open_simulator(self) -> BatchedSimulator:
@@ -165,7 +172,12 @@ class Study:
             method, raw = resolve(self._options["method"], self._simulator)[0], estimator(policy, simulated)
             evaluation = Evaluation(problem, policy, name, method, simulated, raw, fit.mistakes)
             estimate = finalize(evaluation, self._options["confidence"])
-            return replace(estimate, evidence=gather_evidence(evaluation)), ErrorComponents.of(estimate, raw)
+            estimate = replace(
+                estimate,
+                evidence=gather_evidence(evaluation),
+                contributions=contributions(problem, policy, simulated, raw, estimate),
+            )
+            return estimate, ErrorComponents.of(estimate, raw)
 
     def _problem(self, fit: _Fit) -> Problem:
         logs, options = self.logs, self._options

@@ -10,13 +10,15 @@ import typer
 import offenv
 from offenv.cli.inspection_text import describe_inspection
 from offenv.cli.log_options import Json, LogOptions, split
-from offenv.cli.outputs import check_grounding, check_report
+from offenv.cli.outputs import check_report
+from offenv.cli.replay_text import replay_lines
 from offenv.cli.request import Grounded, Inputs, Report, Request, Scheduler, Seed, WorkerCount
 from offenv.cli.shared import takes
 from offenv.cli.terminal import BAD_INPUT, UNSUPPORTED, show, working
 from offenv.core.diagnostics import verdict_of
 from offenv.core.errors import InputError
-from offenv.core.options import BacktestOptions, GroundOptions, Options
+from offenv.core.options import BacktestOptions, GroundOptions, Options, check_options
+from offenv.core.parameter_text import findings
 from offenv.core.results import FORMAT_VERSION, Estimate, describe
 from offenv.core.words import listed
 from offenv.parallel.cluster import connected
@@ -61,7 +63,7 @@ def evaluate(
             )
         name = label if name is None and request.names_its_policy() else name
         estimate = offenv.evaluate(policy, name=name, grounded=grounded, **request.arguments())
-    show(str(estimate), estimate.to_dict(), request.as_json)
+    show("\n".join([str(estimate), *replay_lines(estimate.evidence)]), estimate.to_dict(), request.as_json)
     _finish(estimate, request.report, [estimate])
 
 
@@ -79,7 +81,8 @@ def compare(
         policies, arguments = request.policies(), request.arguments()
         with connected(workers, scheduler) as client:
             estimates = offenv.compare(policies, grounded=grounded, client=client, **arguments)
-    show(str(estimates), estimates.to_dict(), request.as_json)
+    replayed = replay_lines(next(iter(estimates.values())).evidence)
+    show("\n".join([str(estimates), *replayed]), estimates.to_dict(), request.as_json)
     _finish(estimates, request.report, estimates.values())
 
 
@@ -107,17 +110,49 @@ def ground(
     out: Annotated[
         Path | None, typer.Option("--out", "-o", help="The file to write.  [default: the study's grounded]")
     ] = None,
+    export: Annotated[
+        Path | None, typer.Option(metavar="fitted.xml", help="Write the MuJoCo model with the fitted values.")
+    ] = None,
+    randomization: Annotated[
+        Path | None, typer.Option(metavar="ranges.json", help="Write each parameter's range, for training.")
+    ] = None,
+    # Not called `report`, which in a study is the page of its estimates.
+    page: Annotated[
+        Path | None, typer.Option("--report", metavar="out.html", help="Also write a report to this file.")
+    ] = None,
 ) -> None:
     """Correct the simulator by the logs once, and save that for --grounded. Status 3: the logs look wrong."""
     with working():
-        if not (path := out or inputs.from_study.get("grounded")):
-            raise InputError("There is nowhere to save it. Give --out, or a --study that has grounded.")
-        check_grounding(Path(path), inputs.paths())
-        better = offenv.ground(inputs.simulator(), inputs.read_logs(), **inputs.options)
-        better.save(path)
-    text = f"The simulator, corrected with {listed(better.corrections or ['nothing'])}, is in {path}"
-    record = {"format_version": FORMAT_VERSION, "path": str(path), "corrections": better.corrections}
-    show(text, record | {"diagnostics": [asdict(each) for each in better.diagnostics]}, inputs.as_json)
+        from offenv.cli.handover import Handover
+        from offenv.grounding.simulator import CONFIDENCE
+
+        path = out or inputs.from_study.get("grounded")
+        files = Handover(path and Path(path), export, randomization, page)
+        files.check_paths(inputs.paths())
+        sim, logs = inputs.simulator(), inputs.read_logs()
+        files.check_simulator(sim, check_options(inputs.options, GroundOptions)["parameters"])
+        better = offenv.ground(sim, logs, **inputs.options)
+        if path:
+            better.save(path)
+        written, record = files.write(better)
+    corrections = listed(better.corrections or ["nothing"])
+    lines = [
+        f"The simulator, corrected with {corrections}, is in {path}"
+        if path
+        else f"The simulator was corrected with {corrections}.",
+        *findings(better.parameters, CONFIDENCE).lines(),
+        *replay_lines(better.evidence),
+        *(["", *written] if written else []),
+    ]
+    record = {
+        "format_version": FORMAT_VERSION,
+        "path": path and str(path),
+        "corrections": better.corrections,
+        "diagnostics": [asdict(each) for each in better.diagnostics],
+        "parameters": {name: asdict(each) for name, each in better.parameters.items()},
+        **record,
+    }
+    show("\n".join(lines), record, inputs.as_json)
     raise typer.Exit(UNSUPPORTED if verdict_of(better.diagnostics) == "unsupported" else 0)
 
 

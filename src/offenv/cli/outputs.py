@@ -4,7 +4,7 @@ Not every input can be listed: a user's code imports its neighbours and loads we
 other files. So an output may replace only a file of its own kind, which no run reads.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile
 
@@ -26,6 +26,12 @@ def check_grounding(path: Path, inputs: Iterable[Path]) -> None:
     target = check_output(path, inputs)
     if _has_content(target) and not _is_grounding(target):
         raise _may_be_an_input(path, "a saved grounding")
+
+
+def check_own_kind(path: Path, inputs: Iterable[Path], kind: str, is_of_kind: Callable[[Path], bool]) -> None:
+    target = check_output(path, inputs)
+    if _has_content(target) and not is_of_kind(target):
+        raise _may_be_an_input(path, kind)
 
 
 def check_output(path: Path, inputs: Iterable[Path]) -> Path:

@@ -28,6 +28,7 @@ class Budget:
     repeated_predictions: float = 4e6  # replaying them several times in a random simulator
     random_actions: float = 1e6  # finding where the simulator terminates
     transition_table: float = 5e6  # sampling a discrete simulator
+    contributions: float = 2e6  # each policy again, to see what each fitted parameter does to its return
     multi_step_error: float = 5e5
     critic_rollouts: float = 3e6  # these two are `beta-dice`'s
     exploration: float = 2e6

@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 
 from offenv.core import notebook, text
 from offenv.core.errors import InputError
+from offenv.core.parameter_text import findings, gap_sentence
 from offenv.core.results import FORMAT_VERSION, Estimate, check_version, plain
 from offenv.core.words import counted, decimals_for, listed
 
 SIDES = "<>>>><"
+_GAPS = "The real return less the simulator's, and its largest parts (± is rollout noise):"
 
 
 @dataclass(frozen=True)
@@ -96,13 +98,16 @@ class Comparison(Mapping[str, Estimate]):
         logs = f"{_number(self, first.logs_value)}, the mean of {counted(first.episodes, 'episode')}"
         lines = [*text.aligned(table(self), SIDES), "", *map(text.paragraph, conclusions(self))]
         lines += [f"The logs' own return is {logs}.", "", f"Why ({first.method}):"]
-        return "\n".join([*lines, *text.bullets(_reasons(self))])
+        lines += [*text.bullets(_reasons(self)), *findings(first.parameters, first.confidence).lines()]
+        return "\n".join([*lines, *(["", _GAPS, *text.bullets(gaps)] if (gaps := _gaps(self)) else [])])
 
     def _repr_html_(self) -> str:
         why = f"<details><summary>Why</summary>{notebook.list_html(_reasons(self))}</details>"
-        return notebook.fragment(
-            [notebook.table_html(table(self), SIDES), notebook.list_html(conclusions(self)), why]
-        )
+        first, gaps = next(iter(self.values())), _gaps(self)
+        parts = [notebook.table_html(table(self), SIDES), notebook.list_html(conclusions(self)), why]
+        parts.append(findings(first.parameters, first.confidence).html())
+        parts += [notebook.paragraph_html(_GAPS), notebook.list_html(gaps)] if gaps else []
+        return notebook.fragment(parts)
 
 
 def table(comparison: Comparison) -> text.Table:
@@ -150,6 +155,11 @@ def _reasons(comparison: Comparison) -> list[str]:
     shared = [reason for reason in first.reasons if all(reason in e.reasons for e in comparison.values())]
     own = [(name, reason) for name in comparison.ranking for reason in comparison[name].reasons]
     return shared + [f"{name}: {reason}" for name, reason in own if reason not in shared]
+
+
+def _gaps(comparison: Comparison) -> list[str]:
+    parts = {name: comparison[name].contributions for name in comparison.ranking}
+    return [f"{name}: {gap_sentence(own)}" for name, own in parts.items() if own]
 
 
 def _number(comparison: Comparison, value: float) -> str:

@@ -23,5 +23,9 @@ def table_html(table: text.Table, sides: str, header: bool = True) -> str:
     return f"<table>{''.join(lines)}</table>"
 
 
+def paragraph_html(sentences: str) -> str:
+    return f"<p>{escape(sentences)}</p>"
+
+
 def list_html(sentences: Iterable[str]) -> str:
     return f"<ul>{''.join(f'<li>{escape(sentence)}</li>' for sentence in sentences)}</ul>"

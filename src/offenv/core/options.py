@@ -29,7 +29,7 @@ class GroundOptions(TypedDict, total=False):
         Mapping[str, Any] | list[str] | None,
         _option(
             None,
-            "Which of the simulator's parameters to fit, and in what range. By default, all that it declares.",
+            "The simulator's parameters to fit, and their ranges. By default, all that it declares.",
             "a list of names, or a mapping from each name to its (nominal, low, high)",
         ),
     ]

@@ -65,3 +65,18 @@ class FittedParameter:
     group: str | None = None
     shared: bool = False
     trades_off_with: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Contribution:
+    """A part of the gap between a policy's real return and its return in the simulator.
+
+    Attributes:
+        parameters: The groups or parameters whose fitted values cause it. With none, it is what they leave.
+        value: The change in return, once those of the earlier parts have been set.
+        half_width: Of an interval for the rollout noise in that value.
+    """
+
+    parameters: tuple[str, ...]
+    value: float
+    half_width: float

@@ -8,6 +8,8 @@ from typing import Any
 from offenv.core import notebook, text
 from offenv.core.diagnostics import Diagnostic, Verdict
 from offenv.core.errors import InputError
+from offenv.core.parameter_text import findings
+from offenv.core.parameters import Contribution, FittedParameter
 from offenv.core.words import counted, decimals_for, listed
 
 FORMAT_VERSION = 1
@@ -63,6 +65,10 @@ class Estimate:
     quick: bool = False
     device: str | None = None  # where networks train; None in a stored result that did not say
     diagnostics: tuple[Diagnostic, ...] = ()  # the most severe first; empty in a stored result without them
+    parameters: dict[str, FittedParameter] = field(default_factory=dict, hash=False, repr=False)
+    contributions: tuple[Contribution, ...] = field(
+        default=(), repr=False
+    )  # they add up to value - sim_value
 
     def to_dict(self) -> dict[str, Any]:
         """Ready for JSON; what `--json` prints."""
@@ -86,6 +92,14 @@ class Estimate:
         given["diagnostics"] = tuple(
             Diagnostic(**each | {key: tuple(each[key]) for key in ("episodes", "columns")})
             for each in given.get("diagnostics", ())
+        )
+        given["parameters"] = {
+            name: FittedParameter(**each | {key: tuple(each[key]) for key in ("interval", "trades_off_with")})
+            for name, each in given.get("parameters", {}).items()
+        }
+        given["contributions"] = tuple(
+            Contribution(**each | {"parameters": tuple(each["parameters"])})
+            for each in given.get("contributions", ())
         )
         return cls(**given)
 
@@ -154,7 +168,9 @@ def describe(estimate: Estimate, truth: float | None = None) -> str:
         lines += ["", text.paragraph(single)]
     if estimate.log_next and estimate.verdict != "supported":
         lines += ["", "Log next:", *text.bullets(map(str, estimate.log_next))]
-    return "\n".join(lines)
+    return "\n".join(
+        [*lines, *findings(estimate.parameters, estimate.confidence, estimate.contributions).lines()]
+    )
 
 
 def _html(estimate: Estimate) -> str:
@@ -163,7 +179,8 @@ def _html(estimate: Estimate) -> str:
         notebook.table_html(figures(estimate), "<><", header=False),
         f'<p><b style="background:{_TINTS[estimate.verdict]};padding:.2em .5em">{verdict}</b></p>',
         notebook.list_html(estimate.reasons),
-        *(f"<p>{escape(single)}</p>" for single in filter(None, [single_episodes(estimate)])),
+        *map(notebook.paragraph_html, filter(None, [single_episodes(estimate)])),
+        findings(estimate.parameters, estimate.confidence, estimate.contributions).html(),
     ]
     if estimate.log_next:
         parts.append(

@@ -19,6 +19,7 @@ from offenv.estimators.multi_step import multi_step_error
 from offenv.estimators.problem import Estimator, MultiStepError, Problem, RawEstimate
 from offenv.estimators.standard_error import model_error, standard_error
 from offenv.grounding.fit import Model, fit_model
+from offenv.grounding.traces import replay_traces
 from offenv.rollouts.run import Rollouts, roll_out
 from offenv.rollouts.starts import require_sync
 
@@ -32,6 +33,7 @@ def prepare(problem: Problem) -> Estimator:
     base, budget, seed, logged = problem.sim, problem.budget, problem.seed, len(problem.logs)
     require_sync(base, 'The method "grounded"', ', or use the method "beta-dice"')
     grounding = problem.once("grounding", lambda: fit_model(base, problem.logs, seed, budget))
+    traces = problem.once("traces", partial(replay_traces, base, grounding, problem.logs, seed, budget))
     if grounding.sample is not None:
         problem = replace(problem, logs=grounding.sample.of(problem.logs))
     model, held_out, corrected = grounding.model, grounding.held_out, grounding.model.wrap(base)
@@ -66,6 +68,8 @@ def prepare(problem: Problem) -> Estimator:
             rollouts=rollouts,
             sim=corrected if model.corrects else None,
             multi_step=multi_step,
+            model=model,
+            traces=traces,
         )
 
     return estimate

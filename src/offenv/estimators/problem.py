@@ -10,6 +10,8 @@ from offenv.core.diagnostics import Diagnostic
 from offenv.core.objective import Objective
 from offenv.core.protocols import BatchedSimulator, Policy
 from offenv.core.transitions import Transitions
+from offenv.grounding.fit import Model
+from offenv.grounding.traces import Traces
 from offenv.rollouts.occupancy import Occupancy
 from offenv.rollouts.run import Rollouts
 from offenv.simulators.recorded import AbsentSimulator
@@ -67,6 +69,8 @@ class RawEstimate:
     rollouts: Rollouts | None = None  # the episodes behind the value, if it comes from any
     sim: BatchedSimulator | None = None  # the corrected simulator that ran them
     multi_step: MultiStepError | None = None
+    model: Model | None = None  # these two are of a method that grounds
+    traces: Traces | None = None
 
 
 # Given a policy and its rollouts in the uncorrected simulator.

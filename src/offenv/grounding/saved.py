@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from os import PathLike
+from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Discrete
@@ -13,11 +14,16 @@ from offenv.core.protocols import BatchedSimulator
 from offenv.core.seeds import stream
 from offenv.core.spec import Space
 from offenv.core.transitions import Transitions
+from offenv.grounding.choice import Choice, StoredChoice, as_stored, in_words
 from offenv.grounding.corrected import OutOfFoldPredictions
 from offenv.grounding.fit import Grounding, Model
+from offenv.grounding.fitted import fitted_values
 from offenv.grounding.migration import migrate
 from offenv.grounding.sample import Sample
+from offenv.grounding.traces import Traces
 from offenv.rollouts.starts import require_sync
+from offenv.simulators.checked import CheckedSimulator
+from offenv.simulators.open import open_simulator
 from offenv.storage.archive import read_archive, stored, write_archive
 
 _KIND, _FORMAT_VERSION = "grounded simulator", 3
@@ -47,7 +53,7 @@ class _Evidence:
     probe_reward: Array | None
 
 
-@stored("grounding", "spaces", "scored", "probe", "model", "evidence", "diagnostics")
+@stored("grounding", "spaces", "scored", "probe", "model", "evidence", "diagnostics", "chosen", "traces")
 @dataclass(frozen=True, eq=False)
 class Saved:
     """A fitted model, with what is needed to recognise its simulator and its logs."""
@@ -58,10 +64,18 @@ class Saved:
     model: Model
     evidence: _Evidence | None  # None from format version 1
     diagnostics: tuple[Diagnostic, ...]
+    chosen: StoredChoice  # the option `parameters`
+    traces: Traces | None
 
     @classmethod
     def of(
-        cls, base: BatchedSimulator, grounding: Grounding, logs: Transitions, diagnostics: list[Diagnostic]
+        cls,
+        base: BatchedSimulator,
+        grounding: Grounding,
+        logs: Transitions,
+        diagnostics: list[Diagnostic],
+        chosen: Choice,
+        traces: Traces | None,
     ) -> "Saved":
         rows = np.linspace(0, len(logs) - 1, min(base.max_batch, 16)).astype(int)
         observation, action = logs.observation[rows], logs.action[rows]
@@ -71,7 +85,10 @@ class Saved:
         )
         evidence = _Evidence(_digest_of(logs, base), grounding.held_out, grounding.sample, reward)
         probe = _Probe(observation, action, reached)
-        return cls(_spaces(base), base.can_score, probe, grounding.model, evidence, tuple(diagnostics))
+        freed = as_stored(chosen) if base.free_parameters else ()
+        return cls(
+            _spaces(base), base.can_score, probe, grounding.model, evidence, tuple(diagnostics), freed, traces
+        )
 
     @classmethod
     def read(cls, path: str | PathLike[str]) -> "Saved":
@@ -79,6 +96,28 @@ class Saved:
 
     def write(self, path: str | PathLike[str]) -> None:
         write_archive(path, _KIND, _FORMAT_VERSION, self)
+
+    def choice(self, given: Choice, name: object) -> Choice:
+        """Return the parameters that were free, and refuse another choice. `name` is for messages."""
+        own = None if self.chosen is None else dict(self.chosen)
+        if (asked := as_stored(given)) is not None and dict(asked) != own:
+            raise InputError(
+                f"{name} was grounded with {in_words(self.chosen)}, but `parameters` asks for "
+                f"{in_words(asked)}. Leave `parameters` out, or ground it again."
+            )
+        return own
+
+    def open(self, sim: Any, name: object) -> CheckedSimulator:
+        """Open the user's simulator with the parameters free that were free when it was grounded."""
+        try:
+            return open_simulator(sim, self.choice(None, name))
+        except InputError as error:
+            if not self.chosen:
+                raise
+            raise InputError(
+                f"{name} was grounded with {in_words(self.chosen)}, and this simulator does not open with "
+                f"that choice. Pass the simulator that was grounded. {error}"
+            ) from error
 
     def mismatch(self, base: BatchedSimulator, name: object) -> str | None:
         """Say why this is not the simulator that was grounded, if it is not. `name` is for messages.
@@ -92,6 +131,11 @@ class Saved:
                 f"{name} corrects a simulator with {self.spaces}{had}, but this "
                 f"one has {_spaces(base)}{has}. "
                 "Pass the simulator that was grounded."
+            )
+        if missing := [each for each in fitted_values(self.model) if each not in base.free_parameters]:
+            raise InputError(
+                f"{name} has fitted the parameter {missing[0]!r}, which this simulator lacks. Pass the "
+                "simulator that was grounded."
             )
         expected = (
             self.probe.reached,

@@ -7,16 +7,21 @@ import gymnasium
 import numpy as np
 from gymnasium.spaces import Discrete
 
+from offenv.core import notebook
 from offenv.core.arrays import Array
 from offenv.core.diagnostics import Diagnostic
 from offenv.core.errors import InputError, warn
-from offenv.core.protocols import BatchedSimulator
+from offenv.core.options import ABOUT, check_options
+from offenv.core.parameter_text import findings
+from offenv.core.parameters import FittedParameter
 from offenv.core.spec import Space, clip_to
-from offenv.core.transitions import Transitions
-from offenv.grounding.fit import Grounding
+from offenv.grounding.export import export_model
+from offenv.grounding.fitted import fitted_parameters, fitted_values
 from offenv.grounding.saved import Saved
 from offenv.simulators.as_env import SimulatorEnv
-from offenv.simulators.open import open_simulator
+from offenv.simulators.checked import CheckedSimulator
+
+CONFIDENCE: float = ABOUT["confidence"]["default"]
 
 
 class GroundedSimulator:
@@ -25,8 +30,8 @@ class GroundedSimulator:
     Every episode follows one member of an ensemble, so training on it sees what the logs leave uncertain.
     """
 
-    def __init__(self, base: BatchedSimulator, saved: Saved) -> None:
-        self._saved, self._simulator = saved, saved.model.wrap(base)
+    def __init__(self, base: CheckedSimulator, saved: Saved) -> None:
+        self._base, self._saved, self._simulator = base, saved, saved.model.wrap(base)
         spec = base.spec
         self.observation_space, self.action_space = spec.observation_space, spec.action_space
         self.observation_names, self.dt = spec.observation_names, spec.dt
@@ -51,6 +56,32 @@ class GroundedSimulator:
         """What the checks on the logs found. With a "fatal" one, the corrections are not to be relied on."""
         return self._saved.diagnostics
 
+    @property
+    def parameters(self) -> dict[str, FittedParameter]:
+        """What the logs say of each free parameter and each group of them, with 90% intervals."""
+        return fitted_parameters(self._saved.model, CONFIDENCE)
+
+    @property
+    def evidence(self) -> dict[str, Any]:
+        """What a report draws. Its keys may change."""
+        return {"replay": self._saved.traces and self._saved.traces.as_evidence()}
+
+    def randomization(self, confidence: float = CONFIDENCE) -> dict[str, tuple[float, float]]:
+        """Return ranges for domain randomization: each free parameter's interval, as (low, high).
+
+        The names are those that the base simulator's `reset` takes, or its factory. Groups are left out.
+        """
+        model, confidence = self._saved.model, check_options({"confidence": confidence})["confidence"]
+        fitted = fitted_parameters(model, confidence)
+        return {name: fitted[name].interval for name in fitted_values(model)}
+
+    def export(self, path: str | PathLike[str]) -> tuple[str, ...]:
+        """Write the MuJoCo model with the fitted parameters, as one MJCF file.
+
+        Returns a sentence for each correction that the file cannot hold. They are also its first comment.
+        """
+        return export_model(self._base, self._saved.model, path)
+
     def reset(self, n: int, rng: np.random.Generator) -> tuple[Any, Array]:
         if n < 1:
             raise InputError(f"n is {n}. Ask for one or more copies.")
@@ -74,8 +105,9 @@ class GroundedSimulator:
 
     @classmethod
     def load(cls, path: str | PathLike[str], sim: Any) -> "GroundedSimulator":
-        """Put a saved correction back onto the simulator that it was learnt for."""
-        saved, base = Saved.read(path), open_simulator(sim)
+        """Put a saved correction back onto the simulator that it was learnt for, with its parameters."""
+        saved = Saved.read(path)
+        base = saved.open(sim, path)
         if (reason := saved.mismatch(base, path)) is not None:
             warn(reason)
         return cls(base, saved)
@@ -83,16 +115,24 @@ class GroundedSimulator:
     def __repr__(self) -> str:
         return f"GroundedSimulator(corrected by {', '.join(self.corrections) or 'nothing'})"
 
+    def __str__(self) -> str:
+        return "\n".join([repr(self), *findings(self.parameters, CONFIDENCE).lines()])
 
-def grounding_in(source: Any, base: BatchedSimulator, logs: Transitions) -> Grounding:
-    """Open a grounding for reuse. `source` is what `ground` returned, or the file of its `save`."""
+    def _repr_html_(self) -> str:
+        return notebook.fragment(
+            [notebook.paragraph_html(repr(self)), findings(self.parameters, CONFIDENCE).html()]
+        )
+
+
+def saved_in(source: Any) -> tuple[Saved, object]:
+    """Open what `ground` returned, or the file of its `save`. Also return its name, for messages."""
     if isinstance(source, GroundedSimulator):
-        return source._saved.grounding_for(base, logs, "The grounded simulator")
+        return source._saved, "The grounded simulator"
     if not isinstance(source, str | PathLike):
         raise InputError(
             f"grounded is {source!r}. Pass what offenv.ground returned, or the path it was saved at."
         )
-    return Saved.read(source).grounding_for(base, logs, source)
+    return Saved.read(source), source
 
 
 def _conformed(values: Any, space: Space, n: int, name: str) -> Array:

@@ -48,10 +48,12 @@ class Panel:
     bands: list[Band]
 
 
-def panel(title: str, bands: Mapping[str, Sequence[Sequence[float]]], y: Axis | None = None) -> Panel:
+def panel(
+    title: str, bands: Mapping[str, Sequence[Sequence[float]]], y: Axis | None = None, first_step: int = 0
+) -> Panel:
     """Each band's rows are a time, and a low, a middle and a high value."""
     tables = {kind: np.array(rows, float).reshape(-1, 4) for kind, rows in bands.items()}
-    across = Axis.around([0, *(time for table in tables.values() for time in table[:, 0])], margin=0)
+    across = Axis.around([first_step, *(time for table in tables.values() for time in table[:, 0])], margin=0)
     up = y or Axis.around(value for table in tables.values() for value in table[:, 1:].flat)
 
     def points(table: np.ndarray, column: int) -> str:
@@ -62,3 +64,14 @@ def panel(title: str, bands: Mapping[str, Sequence[Sequence[float]]], y: Axis | 
         for kind, table in tables.items()
     ]
     return Panel(title, across, up, drawn)
+
+
+def traces(title: str, values: Mapping[str, Sequence[float]], first_step: int) -> Panel:
+    """Lines by step. A replay that diverges leaves the chart, so that the logged line keeps its shape."""
+    real, every = np.array(values["logged"]), np.concatenate([*values.values()])
+    room = np.ptp(real) or np.inf
+    up = Axis.around(np.clip(every, real.min() - room, real.max() + room))
+    lines = {
+        kind: [(step, x, x, x) for step, x in enumerate(own, first_step)] for kind, own in values.items()
+    }
+    return panel(title, lines, up, first_step)

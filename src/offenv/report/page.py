@@ -3,16 +3,22 @@
 import json
 from os import PathLike
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from jinja2 import Environment, PackageLoader, StrictUndefined, TemplateError
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template, TemplateError
 
 from offenv.core import backtest, comparison, results, text
 from offenv.core.backtest import Backtest
 from offenv.core.comparison import Comparison
+from offenv.core.diagnostics import verdict_of
 from offenv.core.errors import InputError
+from offenv.core.parameter_text import findings, gap_table
 from offenv.core.results import Estimate
-from offenv.report.charts import Axis, panel
+from offenv.report.charts import Axis, panel, traces
 from offenv.storage.atomic import replacing
+
+if TYPE_CHECKING:
+    from offenv.grounding.simulator import GroundedSimulator
 
 Result = Estimate | Comparison | Backtest
 
@@ -20,13 +26,9 @@ _LARGEST_FILE = 200 * 2**20
 _MALFORMED = (ValueError, KeyError, TypeError, AttributeError, IndexError, StopIteration, ArithmeticError)
 
 
-def write_report(result: Result, path: str | PathLike[str]) -> None:
-    """Write what `evaluate`, `compare` or `backtest` returned as one HTML file that works offline."""
-    if not isinstance(result, Result):
-        raise InputError(
-            f"A report is of what evaluate, compare or backtest returns, not a {type(result).__name__}."
-        )
-    _write(_render(result), path)
+def write_report(result: "Result | GroundedSimulator", path: str | PathLike[str]) -> None:
+    """Write what `evaluate`, `compare`, `backtest` or `ground` returned as one HTML file, for use offline."""
+    _write(_render(result) if isinstance(result, Result) else _render_grounding(result), path)
 
 
 def report_saved(source: Path, path: Path) -> None:
@@ -55,6 +57,27 @@ def _write(page: str, path: str | PathLike[str]) -> None:
 
 
 def _render(result: Result) -> str:
+    if isinstance(result, Estimate):
+        return _template("estimate.html").render(estimate=result)
+    if isinstance(result, Comparison):
+        return _template("comparison.html").render(result=result, words=comparison)
+    return _template("backtest.html").render(result=result, words=backtest)
+
+
+def _render_grounding(better: object) -> str:
+    # Imported here, so that `offenv report` loads no simulator.
+    from offenv.grounding.simulator import CONFIDENCE, GroundedSimulator
+
+    if not isinstance(better, GroundedSimulator):
+        raise InputError(
+            "A report is of what evaluate, compare, backtest or ground returns, not a "
+            f"{type(better).__name__}."
+        )
+    verdict = verdict_of(better.diagnostics)
+    return _template("grounding.html").render(better=better, confidence=CONFIDENCE, verdict=verdict)
+
+
+def _template(name: str) -> Template:
     pages = Environment(
         loader=PackageLoader("offenv.report"),
         autoescape=True,
@@ -62,9 +85,6 @@ def _render(result: Result) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    pages.globals |= {"text": text, "results": results, "Axis": Axis, "panel": panel}  # pyright: ignore[reportAttributeAccessIssue]
-    if isinstance(result, Estimate):
-        return pages.get_template("estimate.html").render(estimate=result)
-    if isinstance(result, Comparison):
-        return pages.get_template("comparison.html").render(result=result, words=comparison)
-    return pages.get_template("backtest.html").render(result=result, words=backtest)
+    words = {"text": text, "results": results, "findings": findings, "gap_table": gap_table}
+    pages.globals |= words | {"Axis": Axis, "panel": panel, "traces": traces}  # pyright: ignore[reportAttributeAccessIssue]
+    return pages.get_template(name)

@@ -33,6 +33,7 @@ def gather_evidence(evaluation: Evaluation) -> dict[str, Any]:
         "trajectories": _trajectories(evaluation),
         "errors": errors,
         "steps_ahead": None if multi_step is None else multi_step.steps,
+        "replay": evaluation.raw.traces and evaluation.raw.traces.as_evidence(),
         "overlap": _overlap_in_time(evaluation),
         "versions": {"python": platform.python_version(), **{name: version(name) for name in _PACKAGES}},
         "hashes": _hashes(evaluation),

@@ -15,6 +15,7 @@ from offenv.core.results import Estimate
 from offenv.core.seeds import stream
 from offenv.core.words import counted
 from offenv.estimators.problem import Problem, RawEstimate
+from offenv.grounding.fitted import fitted_parameters
 from offenv.rollouts.run import Rollouts
 from offenv.trust.advice import regions_to_log
 from offenv.trust.outcomes import outcomes, split_ensemble
@@ -90,6 +91,7 @@ def finalize(evaluation: Evaluation, confidence: float) -> Estimate:
         device=_device(evaluation),
         own_returns=tuple(own.tolist()) if whole.all() else (),
         log_next=regions_to_log(problem, raw.occupancy, evaluation.overlap) if raw.uses_logs else (),
+        parameters={} if raw.model is None else fitted_parameters(raw.model, confidence),
         **(outcomes(raw.rollouts) if raw.rollouts is not None and answer.modelled else {}),
     )
 

@@ -1,0 +1,104 @@
+"""How much of the gap between the simulator's return and the real one each fitted parameter explains.
+
+The parameters are set to their fitted values one group after another, so the changes in return add up.
+"""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+from scipy.special import stdtrit
+
+from offenv.core.arrays import Array
+from offenv.core.errors import InputError
+from offenv.core.parameters import Contribution
+from offenv.core.progress import stage
+from offenv.core.protocols import Policy
+from offenv.core.results import Estimate
+from offenv.core.seeds import stream
+from offenv.estimators.problem import Problem, RawEstimate
+from offenv.grounding.corrected import FixedParameters
+from offenv.grounding.fitted import fitted_values
+from offenv.rollouts.run import Rollouts
+from offenv.rollouts.starts import begin
+
+# Episodes for each setting of the parameters. Groups are lumped together until there are enough.
+_FEWEST_EPISODES, _ENOUGH_EPISODES, _MOST_EPISODES = 4, 10, 1024
+_CALL_COST = 100.0  # nominal microseconds for one step of a batch, however small
+
+
+def contributions(
+    problem: Problem, policy: Policy, simulated: Rollouts, raw: RawEstimate, estimate: Estimate
+) -> tuple[Contribution, ...]:
+    """Split `estimate.value - estimate.sim_value` among the groups that moved, and all other corrections.
+
+    The result is empty if none moved, in a quick look, or if the allowance pays for too few episodes.
+    """
+    budget, steps = problem.budget, problem.objective.steps
+    if raw.model is None or raw.rollouts is None or budget.quick or not (moved := _moved(estimate)):
+        return ()
+    episode_cost = steps * budget.step_cost(problem.sim, policy.step_cost) + budget.reset_cost(problem.sim)
+    affordable = int(budget.contributions / (_ENOUGH_EPISODES * episode_cost + steps * _CALL_COST))
+    settings = min(max(affordable, 2), len(moved) + 1)  # the first is the nominal one
+    episodes = int((budget.contributions / settings - steps * _CALL_COST) / episode_cost)
+    episodes = min(episodes, budget.max_rollouts or _MOST_EPISODES, _MOST_EPISODES)
+    if episodes < _FEWEST_EPISODES:
+        return ()
+
+    parts = [*((name,) for name in moved[: settings - 2]), tuple(moved[settings - 2 :])]
+    fitted, given, returns = fitted_values(raw.model), {}, []
+    with stage("Explaining the gap", settings) as advance:
+        for part in [(), *parts]:
+            given |= {
+                name: x for name, x in fitted.items() if (estimate.parameters[name].group or name) in part
+            }
+            try:  # every setting gets the same random numbers
+                returns.append(
+                    _returns(problem, policy, given, episodes, stream(problem.seed, "contributions"))
+                )
+            except InputError:  # user code may fail at a half-fitted setting, on which no estimate rests
+                return ()
+            advance(1)
+
+    scale = float(stdtrit(episodes - 1, (1 + estimate.confidence) / 2))
+
+    def contribution(names: tuple[str, ...], changes: Array, other_error: float = 0.0) -> Contribution:
+        error = math.hypot(changes.std(ddof=1) / math.sqrt(episodes), other_error)
+        return Contribution(names, float(changes.mean()), scale * error)
+
+    unexplained = estimate.value - estimate.sim_value - (returns[-1] - returns[0])
+    found = (
+        *map(contribution, parts, np.diff(returns, axis=0)),
+        contribution((), unexplained, math.hypot(simulated.standard_error, raw.rollouts.standard_error)),
+    )
+    return found if all(math.isfinite(each.value + each.half_width) for each in found) else ()
+
+
+def _moved(estimate: Estimate) -> list[str]:
+    """Name the groups and lone parameters that moved: first those that did by the most interval widths."""
+    widths: dict[str, float] = {}
+    for name, each in estimate.parameters.items():
+        if each.value != each.nominal:
+            own = abs(each.value - each.nominal) / max(each.interval[1] - each.interval[0], 1e-300)
+            widths[each.group or name] = max(own, widths.get(each.group or name, 0))
+    return sorted(widths, key=lambda name: -widths[name])
+
+
+def _returns(
+    problem: Problem, policy: Policy, values: Mapping[str, float], episodes: int, rng: np.random.Generator
+) -> Array:
+    """Return the policy's returns with these parameters. A copy that diverges ends there."""
+    sim, objective, returns = FixedParameters(problem.sim, values), problem.objective, np.zeros(episodes)
+    for total in np.array_split(returns, math.ceil(episodes / sim.max_batch)):
+        for_starts, for_simulator, for_policy = rng.spawn(3)
+        state, first = begin(sim, len(total), objective.starts, for_starts)
+        observation, memory, alive = first.copy(), policy.reset(len(total)), np.ones(len(total), bool)
+        for time in range(objective.steps):
+            memory, action = policy.act(memory, observation, for_policy)
+            state, reached, reward, terminated = sim.step(state, action, for_simulator, alive)
+            total[alive] += objective.gamma**time * np.nan_to_num(reward[alive])
+            if not (alive := alive & ~terminated).any():
+                break
+            observation[alive] = reached[alive]
+        del state
+    return returns
