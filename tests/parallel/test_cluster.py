@@ -182,3 +182,15 @@ def test_a_bad_cluster_is_named(workers, scheduler, message):
 def test_an_address_is_no_client():
     with pytest.raises(offenv.InputError, match=r"Pass a distributed\.Client"):
         quickly(POLICIES, client="tcp://127.0.0.1:1")
+
+
+def test_chosen_parameters_reach_the_workers(client):
+    def make(mass):
+        return Slider(mass=mass, friction=0.8)
+
+    chosen = {"mass": (1, 0.5, 3)}
+    spread = quickly(POLICIES, make, parameters=chosen, client=client)
+    assert spread["estimates"]["gain 1.5"]["parameters"]["mass"]["value"] == pytest.approx(1.5, rel=0.02)
+    assert spread == quickly(POLICIES, make, parameters=chosen)
+    better = offenv.ground(make, LOGS, parameters=chosen)
+    assert quickly(POLICIES, make, grounded=better, client=client) == quickly(POLICIES, make, grounded=better)
