@@ -26,6 +26,10 @@ def slider(simulator, real):
     return Task(simulator, real, Feedback((4.0, 2.0)), controllers, 40)
 
 
+def weighing(mass=1.0):
+    return Slider(mass=mass)
+
+
 def walk(real):
     return Task(Walk(), real, steer(0.3), {"loose": steer(0.0), "firm": steer(0.4)}, 40)
 
@@ -44,7 +48,9 @@ CASES = {
         40,
     ),
     "v3-delay-and-gusts": (slider(Slider(), Slider(delay=1, bias=0.5, gusts=0.2)), 8),
+    "v3-parameters": (slider(weighing, Slider(mass=1.6, delay=1)), 8),
 }
+CHOSEN = {"v3-parameters": {"parameters": {"mass": (1.0, 0.5, 3.0)}}}
 
 
 def mean_return(simulator, task, episodes=4000):
@@ -62,7 +68,7 @@ def record(name):
     task, episodes = CASES[name]
     # Only logs of over 200,000 steps are sampled, which would make too large a file.
     with patch.multiple(sample, _MOST_CELLS=0, _ROWS_ALWAYS_USED=320 if "sampled" in name else 200_000):
-        grounded = offenv.ground(task.simulator, task.logs(episodes, 0))
+        grounded = offenv.ground(task.simulator, task.logs(episodes, 0), **CHOSEN.get(name, {}))
     grounded.save(FOLDER / f"{name}.npz")
     mean, error = mean_return(grounded, task)
     found = {"corrections": grounded.corrections, "mean_return": mean, "standard_error": error}

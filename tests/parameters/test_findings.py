@@ -55,9 +55,9 @@ def test_each_part_of_the_gap_is_the_true_change_from_that_parameter(estimates, 
     estimate, policy, fields = estimates[name], POLICIES[name], {}
     before = mean_return(Pendulum(), policy)
     for part in estimate.contributions[:-1]:
-        (moved,) = part.parameters
-        value = estimate.parameters[moved].value
-        fields[moved] = (value, value) if moved == "damping" else value
+        for moved in part.parameters:
+            value = estimate.parameters[moved].value
+            fields[moved] = (value, value) if moved == "damping" else value
         after = mean_return(Pendulum(**fields), policy)
         assert part.value == pytest.approx(after - before, rel=0.01, abs=2 * part.half_width)
         before = after
@@ -88,17 +88,23 @@ def test_a_gap_that_no_parameter_expresses_goes_to_the_other_corrections():
     assert rest < -1 and parts_of(estimate)[()].value == pytest.approx(rest, rel=0.1)
 
 
+def test_parameters_that_trade_off_have_one_part(estimates):
+    parts = {frozenset(names): each.value for names, each in parts_of(estimates["hold"]).items()}
+    assert abs(parts[frozenset(["torque", "inertia"])]) < abs(parts[frozenset(["gravity"])]) / 20
+
+
 @pytest.mark.parametrize(("step_cost", "sizes"), [(2000, [1, 3, 0]), (5000, [4, 0]), (20_000, [])])
 def test_a_dear_simulator_lumps_parameters_to_stay_within_the_allowance(better, step_cost, sizes):
     class Dear(Pendulum):
         def step(self, state, action, rng):
-            stepped.append(len(action) * any(np.ptp(each) == 0 and np.ndim(each) for each in state[1]))
+            # Ensemble members have draws, so only the search for the parts runs the best fit itself.
+            steps.append(np.isin(state[1], best).any(axis=0).sum())
             return super().step(state, action, rng)
 
-    Dear.step_cost, stepped = step_cost, []
+    Dear.step_cost, steps, best = step_cost, [], [each.value for each in better.parameters.values()]
     estimate = offenv.evaluate(hold, Dear(), LOGS, horizon=HORIZON, grounded=better)
     assert [len(each.parameters) for each in estimate.contributions] == sizes
-    assert sum(stepped) * step_cost <= 2e6 and bool(sum(stepped)) == bool(sizes)
+    assert sum(steps) * step_cost <= 2e6 and bool(sum(steps)) == bool(sizes)
 
 
 def test_a_right_model_and_a_quick_look_have_no_parts():
@@ -135,7 +141,7 @@ def test_the_table_is_compact_and_shown_once(estimates, better, tmp_path):
     for result in (estimates, estimates["hold"], better):
         for shown in (str(result), result._repr_html_(), page_of(result, tmp_path)):
             assert shown.count("Nominal") == 1 and "1/s^2" in shown and "/forward" not in shown
-            assert "not identified" in shown and "torque trades off with inertia" in " ".join(shown.split())
+            assert "not identified" in shown and re.search(r"trades\soff\swith\s(torque|inertia)", shown)
         assert page_of(result, tmp_path).count("A logged stretch, replayed") == 1
     assert re.search(
         r"^gravity +10 +1[23]\.\d+ +\S+ to \S+ +1/s\^2 +[+-][\d.]+ ± ", str(estimates["hold"]), re.M

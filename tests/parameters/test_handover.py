@@ -44,7 +44,7 @@ def run(*arguments, **options):
 
 
 def test_the_exported_model_steps_like_the_real_arm_in_plain_mujoco(better, tmp_path):
-    assert better.export(tmp_path / "fitted.xml") == ()
+    better.export(tmp_path / "fitted.xml")
     exported, real = stepped((tmp_path / "fitted.xml").read_text(), CONTROLS), stepped(REAL_ARM, CONTROLS)
     assert np.abs(exported - real).max() < np.abs(stepped(NOMINAL_ARM, CONTROLS) - real).max() / 100
 

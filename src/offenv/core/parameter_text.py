@@ -8,7 +8,6 @@ from offenv.core import notebook, text
 from offenv.core.parameters import Contribution, FittedParameter
 from offenv.core.words import listed
 
-_OTHER_CORRECTIONS = "other corrections"
 _NAMED_PARTS = 3  # in one policy's sentence
 
 
@@ -58,9 +57,7 @@ def findings(
     for row, name in zip(rows, [None, *shown], strict=True):
         row.append("Gap in return" if name is None else amounts.get((name,), ""))
     rows += [
-        [_called(each, parts), *[""] * 4, amounts[each.parameters]]
-        for each in parts
-        if len(each.parameters) != 1
+        [_called(each), *[""] * 4, amounts[each.parameters]] for each in parts if len(each.parameters) != 1
     ]
     notes.append("The last column adds up to the real return less the simulator's, and ± is rollout noise.")
     return Findings(rows, "<>>><>", notes)
@@ -74,7 +71,7 @@ def gap_table(parts: Sequence[Contribution]) -> text.Table:
     )
     return [
         ("From", "Gap in return"),
-        *((_called(each, parts), amounts[each.parameters]) for each in ordered),
+        *((_called(each), amounts[each.parameters]) for each in ordered),
     ]
 
 
@@ -84,7 +81,7 @@ def gap_sentence(parts: Sequence[Contribution]) -> str:
     places = _places(max(abs(each.value) for each in parts), 3)
     clear = [each for each in parts if abs(each.value) > max(each.half_width, 10.0**-places)]
     clear = sorted(clear, key=lambda each: -abs(each.value))[:_NAMED_PARTS]
-    named = [f"{amounts[each.parameters]} from {_called(each, parts)}" for each in clear]
+    named = [f"{amounts[each.parameters]} from {_called(each)}" for each in clear]
     return (
         f"{_fixed(gap, places, '+')}, with {listed(named or ['no part that stands out from rollout noise'])}."
     )
@@ -121,10 +118,9 @@ def _about_the_fit(shown: Mapping[str, FittedParameter]) -> list[str]:
     return notes
 
 
-def _called(part: Contribution, parts: Sequence[Contribution]) -> str:
-    if len(part.parameters) < 2:
-        return part.parameters[0] if part.parameters else _OTHER_CORRECTIONS
-    return "the other parameters" if len(parts) > 2 else "all the parameters"
+def _called(part: Contribution) -> str:
+    names = part.parameters or ("other corrections",)
+    return listed(names) if len(names) < 3 else f"{names[0]} and {len(names) - 1} more"
 
 
 def _amounts(parts: Sequence[Contribution]) -> dict[tuple[str, ...], str]:

@@ -5,13 +5,15 @@ The parameters are set to their fitted values one group after another, so the ch
 
 import math
 from collections.abc import Mapping
+from itertools import chain
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 from scipy.special import stdtrit
 
 from offenv.core.arrays import Array
 from offenv.core.errors import InputError
-from offenv.core.parameters import Contribution
+from offenv.core.parameters import Contribution, FittedParameter, Parameter
 from offenv.core.progress import stage
 from offenv.core.protocols import Policy
 from offenv.core.results import Estimate
@@ -35,7 +37,8 @@ def contributions(
     The result is empty if none moved, in a quick look, or if the allowance pays for too few episodes.
     """
     budget, steps = problem.budget, problem.objective.steps
-    if raw.model is None or raw.rollouts is None or budget.quick or not (moved := _moved(estimate)):
+    moved = _moved(estimate.parameters, problem.sim.free_parameters)
+    if raw.model is None or raw.rollouts is None or budget.quick or not moved:
         return ()
     episode_cost = steps * budget.step_cost(problem.sim, policy.step_cost) + budget.reset_cost(problem.sim)
     affordable = int(budget.contributions / (_ENOUGH_EPISODES * episode_cost + steps * _CALL_COST))
@@ -45,7 +48,7 @@ def contributions(
     if episodes < _FEWEST_EPISODES:
         return ()
 
-    parts = [*((name,) for name in moved[: settings - 2]), tuple(moved[settings - 2 :])]
+    parts = [*moved[: settings - 2], tuple(chain(*moved[settings - 2 :]))]
     fitted, given, returns = fitted_values(raw.model), {}, []
     with stage("Explaining the gap", settings) as advance:
         for part in [(), *parts]:
@@ -74,14 +77,25 @@ def contributions(
     return found if all(math.isfinite(each.value + each.half_width) for each in found) else ()
 
 
-def _moved(estimate: Estimate) -> list[str]:
-    """Name the groups and lone parameters that moved: first those that did by the most interval widths."""
+def _moved(fitted: Mapping[str, FittedParameter], declared: Mapping[str, Parameter]) -> list[tuple[str, ...]]:
+    """Name the groups and lone parameters that moved: first those that did by the most interval widths.
+
+    Those that trade off are kept together, since apart they would have large effects that cancel.
+    """
     widths: dict[str, float] = {}
-    for name, each in estimate.parameters.items():
+    for name, each in fitted.items():
         if each.value != each.nominal:
             own = abs(each.value - each.nominal) / max(each.interval[1] - each.interval[0], 1e-300)
             widths[each.group or name] = max(own, widths.get(each.group or name, 0))
-    return sorted(widths, key=lambda name: -widths[name])
+    names = sorted(widths, key=lambda name: -widths[name])
+    # A trade-off names a group, even one that has no entry of its own.
+    groups = [declared[name].group or name if name in declared else name for name in names]
+    linked = np.array([[group in fitted[name].trades_off_with for group in groups] for name in names])
+    labels = connected_components(linked, directed=False)[1] if names else []
+    together: dict[int, tuple[str, ...]] = {}
+    for name, label in zip(names, labels, strict=True):
+        together[label] = (*together.get(label, ()), name)
+    return list(together.values())
 
 
 def _returns(
