@@ -115,6 +115,8 @@ class Study:
         self._given: dict[str, Any] = {}
         if saved is not None:
             self._given["grounding"] = saved.grounding_for(self._simulator, self.logs, saved_name)
+            if saved.traces is not None:
+                self._given["traces"] = saved.traces
         self._latest: tuple[_Fit, Problem, Estimator] | None = None
 
     def _open_simulator(self) -> BatchedSimulator:
@@ -172,11 +174,11 @@ class Study:
             method, raw = resolve(self._options["method"], self._simulator)[0], estimator(policy, simulated)
             evaluation = Evaluation(problem, policy, name, method, simulated, raw, fit.mistakes)
             estimate = finalize(evaluation, self._options["confidence"])
-            estimate = replace(
-                estimate,
-                evidence=gather_evidence(evaluation),
-                contributions=contributions(problem, policy, simulated, raw, estimate),
-            )
+            estimate = replace(estimate, evidence=gather_evidence(evaluation))
+            if fit.episodes is None:  # a backtest's folds only score their predictions
+                estimate = replace(
+                    estimate, contributions=contributions(problem, policy, simulated, raw, estimate)
+                )
             return estimate, ErrorComponents.of(estimate, raw)
 
     def _problem(self, fit: _Fit) -> Problem:

@@ -132,6 +132,18 @@ def test_the_traces_are_the_log_and_its_open_loop_replays(estimates, better):
         assert np.abs(each["traces"]["grounded"] - real).max() < each["errors"]["simulated"] / 10
 
 
+def test_a_replay_stops_where_it_terminates(tmp_path):
+    class Fenced(Pendulum):
+        def score(self, obs, action, next_obs):
+            return super().score(obs, action, next_obs)[0], next_obs[:, 0] > 1.1
+
+    better = offenv.ground(Fenced(torque=12.0), logs_of(Fenced(torque=2.0)), parameters=["torque"])
+    angle = next(each["traces"] for each in better.evidence["replay"]["columns"] if each["column"] == "angle")
+    assert max(angle["simulated"][:-1]) < 1.1 < angle["simulated"][-1]
+    assert len(angle["simulated"]) < len(angle["grounded"]) == len(angle["logged"])
+    assert page_of(better, tmp_path).count("<polyline") == 6
+
+
 def test_the_findings_survive_json(estimates):
     stored = json.dumps(estimates.to_dict(), allow_nan=False)
     assert dict(offenv.Comparison.from_dict(json.loads(stored))) == dict(estimates)

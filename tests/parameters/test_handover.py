@@ -81,7 +81,8 @@ def test_draws_from_the_ranges_make_the_simulator_step_like_the_real_arm(better,
         better.randomization(90)
 
 
-def test_ground_writes_the_model_the_ranges_and_a_page(folder):
+def test_ground_writes_the_model_the_ranges_and_a_page(folder, better):
+    better.export("fitted.xml")  # an earlier export may be replaced
     outputs = ("--export", "fitted.xml", "--randomization", "ranges.json", "--report", "page.html")
     command = ("ground", *ARM, "--parameters", "joint_damping,motor_strength", "--parameters", "latency")
     done = run(*command, *outputs)
@@ -93,9 +94,13 @@ def test_ground_writes_the_model_the_ranges_and_a_page(folder):
     assert ranges["latency"] == pytest.approx([0.01, 0.01], abs=0.001)
     assert "motor_strength" in (folder / "page.html").read_text(encoding="utf-8")
 
-    record = json.loads(run(*command, *outputs, "--out", "better.npz", "--json").stdout)  # over its own files
-    assert record["randomization"]["ranges"] == ranges and "latency" in record["export"]["lacks"][0]
-    assert record["parameters"]["joint_damping"]["value"] == pytest.approx(0.35, rel=0.02)
+
+def test_ground_replaces_its_own_files_and_prints_json(folder):
+    (folder / "ranges.json").write_text('{"wind": [0.0, 1.0]}')
+    chosen = ("--parameters", "wind=0,-3,3", "--parameters", "gravity")
+    record = json.loads(run("ground", *PENDULUM, *chosen, "--randomization", "ranges.json", "--json").stdout)
+    assert record["randomization"]["ranges"] == json.loads((folder / "ranges.json").read_text())
+    assert record["parameters"]["gravity"]["value"] == pytest.approx(13, rel=0.01) and record["path"] is None
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,8 @@ def replay_traces(
     if not isinstance(model, BoxModel) or held_out.members is None or length < _FEWEST_STEPS:
         return None
     spread = logs.observation.std(axis=0)
-    columns = np.setdiff1d(np.flatnonzero(spread > 0), base.spec.exogenous)
+    varies = spread > 1e-7 * np.abs(logs.observation).max(axis=0)  # by more than rounding
+    columns = np.setdiff1d(np.flatnonzero(varies), base.spec.exogenous)
     if not len(columns):
         return None
 
