@@ -132,6 +132,7 @@ def test_the_traces_are_the_log_and_its_open_loop_replays(estimates, better):
         assert np.abs(each["traces"]["grounded"] - real).max() < each["errors"]["simulated"] / 10
 
 
+@pytest.mark.filterwarnings("ignore:The actions look unscaled")
 def test_a_replay_stops_where_it_terminates(tmp_path):
     class Fenced(Pendulum):
         def score(self, obs, action, next_obs):

@@ -77,7 +77,8 @@ class Estimate:
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Estimate":
         check_version(stored)
-        if missing := [f.name for f in fields(cls) if f.default is MISSING and f.name not in stored]:
+        required = [f.name for f in fields(cls) if f.default is MISSING and f.default_factory is MISSING]
+        if missing := [name for name in required if name not in stored]:
             raise InputError(
                 f"This is not an offenv estimate: it has no {missing[0]!r}. Pass what to_dict gave."
             )
