@@ -17,9 +17,11 @@ from offenv.core.options import BacktestOptions, GroundOptions, Options, check_o
 from offenv.core.protocols import PolicyWithMemory, Simulator
 from offenv.core.results import Estimate
 from offenv.core.seeds import stream
+from offenv.grounding.choice import require_fittable
 from offenv.grounding.fit import fit_model
 from offenv.grounding.saved import Saved
 from offenv.grounding.simulator import GroundedSimulator
+from offenv.grounding.traces import replay_traces
 from offenv.logs.prepare import prepare
 from offenv.logs.read import Source
 from offenv.parallel.dask_workers import workers_of
@@ -130,8 +132,11 @@ def ground(sim: SimulatorLike, logs: Source, **options: Unpack[GroundOptions]) -
         sim: A simulator that can be synced to an observation.
         logs: A path, the result of `read_logs`, or a list of episodes of the real system.
     """
-    seed, base = check_options(options, GroundOptions)["seed"], open_simulator(sim)
+    checked = check_options(options, GroundOptions)
+    seed, chosen = checked["seed"], checked["parameters"]
+    base = open_simulator(sim, chosen)
     require_sync(base, "Grounding")
+    require_fittable(base, chosen)
     transitions = prepare(logs, base)
     with serial_algebra():
         mistakes = find_mistakes(base, transitions, seed, FULL)
@@ -140,7 +145,8 @@ def ground(sim: SimulatorLike, logs: Source, **options: Unpack[GroundOptions]) -
                 warn(f"{each.message} Until then, do not rely on this grounded simulator.")
         with naming_likely_cause(mistakes):
             grounding = fit_model(base, transitions, seed, FULL)
-        return GroundedSimulator(base, Saved.of(base, grounding, transitions, mistakes))
+        traces = replay_traces(base, grounding, transitions, seed, FULL)
+        return GroundedSimulator(base, Saved.of(base, grounding, transitions, mistakes, chosen, traces))
 
 
 def _named(policies: Mapping[str, PolicyLike]) -> Mapping[str, PolicyLike]:
