@@ -83,7 +83,7 @@ class Fields:
         return {"dof_frictionloss": friction, "dof_solimp": impedance}
 
     def _misled_servos(self, fields: Mapping[str, Array], n: int) -> dict[str, Array]:
-        """A servo reads the same encoder as the logs, so it takes the reading to its target, not the joint."""
+        """A servo reads the logs' encoder, so it takes the reading to its target, not the joint."""
         if ENCODER_OFFSET not in fields or not self._servos:
             return {}
         bias = fields.get("actuator_biasprm", self._nominal("actuator_biasprm", n))

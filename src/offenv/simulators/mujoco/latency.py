@@ -33,7 +33,7 @@ class DelayLine:
 
 
 class LaggingSpeeds:
-    """Joint speeds as a drive reports them, late by its filter. Between control steps they are interpolated."""
+    """Joint speeds as a drive reports them, late by its filter, and interpolated between steps."""
 
     def __init__(self, lag: Array, speeds: Array) -> None:
         """`lag` is in control steps, `(copies,)`, and `speeds` are those at the start."""

@@ -12,9 +12,8 @@ from offenv.grounding.box.identification.space import LIKENESS
 from offenv.grounding.box.identification.windows import DELAY
 from offenv.storage.archive import stored
 
-_NORMAL_SCORES = np.linspace(
-    -4, 4, 33
-)  # at which quantiles are stored, so that any confidence can be read off
+# Quantiles are stored at these, so that any confidence can be read off.
+_NORMAL_SCORES = np.linspace(-4, 4, 33)
 # A parameter is identified if its sd is under the first share of its prior's, and the part of it that only
 # priors hold is under the second. Masses and gains that scale together fail the second test.
 _NARROW, _HELD_BY_PRIORS = 0.5, 0.15
@@ -55,7 +54,7 @@ class Finding:
 
 
 def findings_of(posterior: Posterior, all_split: Posterior | None, values: Array) -> tuple[Finding, ...]:
-    """Describe each group, and then each of its parameters. `values` are those that the simulator is given."""
+    """Describe each group, and then each of its parameters. `values` are what the simulator is given."""
     space, model, scales = posterior.space, posterior.model, posterior.space.scales
     basis, laplace = space.basis, np.linalg.inv(model.precision)
     offsets, low, high = model.point @ basis, posterior.low @ basis, posterior.high @ basis

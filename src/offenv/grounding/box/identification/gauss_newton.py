@@ -10,13 +10,14 @@ from offenv.grounding.box.identification.space import Space
 from offenv.grounding.box.identification.windows import Windows
 from offenv.learning.significance import significant
 
-_DIFFERENCE = (
-    0.04  # of a parameter's range. Contacts make errors jump, which narrow differences would magnify
-)
+# Of a parameter's range. Contacts make errors jump, which narrow differences would magnify.
+_DIFFERENCE = 0.04
 _HAIR = 1e-3  # of that difference
 _PLANNED_ITERATIONS, _MOST_ITERATIONS = 6, 14
 _FEWEST_WINDOWS = 4  # linearised in one iteration
 _SHORTER = (0.4, 0.1)  # the lengths of the damped steps that are tried beside the full one, as shares of it
+_LONGER = 2.5  # and of a longer one, since a robust loss is flatter than its Gauss-Newton model
+_TIE = 0.5  # standard errors within which a less damped step is preferred
 _CONVERGED = 0.5  # a step of this many posterior standard deviations is not worth taking
 
 
@@ -43,7 +44,7 @@ class GaussNewton:
     def refine(self, allowance: float) -> None:
         """Iterate until the steps are negligible, or `allowance` nominal microseconds are spent."""
         windows, end = self.windows, self.windows.spent + allowance
-        trial_cost = (1 + len(_SHORTER)) * len(windows) * windows.cost * windows.draws
+        trial_cost = (2 + len(_SHORTER)) * len(windows) * windows.cost * windows.draws
         size = max(self.affordable(allowance / _PLANNED_ITERATIONS - trial_cost), _FEWEST_WINDOWS)
         renewed = 0  # windows that were linearised since the last step of any size
         for _ in range(_MOST_ITERATIONS):
@@ -113,20 +114,21 @@ class GaussNewton:
         self.dispersion, precision, full = model.dispersion, model.precision, model.step()
         if full @ precision @ full < _CONVERGED**2:
             return False
-        steps = np.array([full, *(_damped(model, share * np.linalg.norm(full)) for share in _SHORTER)])
-        points = np.vstack([self.point + steps, self.point])
+        shorter = [_damped(model, share * np.linalg.norm(full)) for share in _SHORTER]
+        steps = np.array([full, *shorter, _LONGER * full, 0 * full])
+        points = np.clip(self.point + steps, self.space.low, self.space.high)
         errors = np.concatenate([self.windows.errors(self.space.values(points[:-1])), self.errors[None]])
         objective = self._objective(points, errors)
         best = int(np.argmin(objective))
         # The loss is rough, so the lowest of a few near ties is mostly luck, and would stall the descent.
-        for at in range(best + 1):
+        longer = 1 + len(_SHORTER)
+        for at in range(0 if best == longer else min(best, longer)):
             error = self.windows.excess(errors[at], errors[best])[1] / self.dispersion
-            if at == best or (
-                np.isfinite(error) and not significant(objective[at] - objective[best], error, 0.5)
-            ):
-                step, self.point, self.errors = points[at] - self.point, points[at], errors[at]
-                return bool(step @ precision @ step >= _CONVERGED**2)
-        raise AssertionError
+            if np.isfinite(error) and not significant(objective[at] - objective[best], error, _TIE):
+                best = at
+                break
+        step, self.point, self.errors = points[best] - self.point, points[best], errors[best]
+        return bool(step @ precision @ step >= _CONVERGED**2)
 
     def _objective(self, points: Array, errors: Array) -> Array:
         return self.windows.loss(errors) / self.dispersion + self.space.penalty(points)

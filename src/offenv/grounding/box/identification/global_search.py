@@ -8,14 +8,11 @@ from offenv.grounding.box.identification.space import Space
 from offenv.grounding.box.identification.windows import Windows
 
 _POPULATION, _MOST_GENERATIONS = 16, 40
-_FIRST_SPREAD, _LAST_SPREAD = (
-    0.25,
-    0.02,
-)  # as shares of a parameter's range; Gauss-Newton is quicker from there
+# As shares of a parameter's range. Gauss-Newton is quicker from the last.
+_FIRST_SPREAD, _LAST_SPREAD = 0.25, 0.02
 _FEWEST_WINDOWS, _MOST_WINDOWS = 2, 12  # in one generation's minibatch
-_COARSE = (
-    0.01  # errors below this share of the nominal square count alike: in a minibatch a joint may be still
-)
+# Errors below this share of the nominal square count alike: in a minibatch a joint may be still.
+_COARSE = 0.01
 
 
 def search_globally(

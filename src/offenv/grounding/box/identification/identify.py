@@ -46,7 +46,8 @@ def identify(data: FitData, rng: np.random.Generator) -> Identified:
     with stage("Fitting the parameters", allowance) as advance:
         windows = Windows(data, scales.names, scales.nominal, allowance / replays, rng, advance)
         point, errors = search_globally(windows, space, _GLOBAL * allowance, rng)
-        windows.discount_outliers(errors)
+        if windows.observer_gain:
+            windows.discount_outliers(errors)
         fit = GaussNewton(windows, space, point)
         fit.refine((_GLOBAL + _SHARED) * allowance - windows.spent)
         fit = _without_needless_nuisance(fit, _SPLIT * allowance)
@@ -76,7 +77,7 @@ def _without_needless_nuisance(fit: GaussNewton, allowance: float) -> GaussNewto
     """
     windows, space, before = fit.windows, fit.space, fit.windows.observer_gain
     errors = fit.errors
-    for gain in _LOWER_GAINS:
+    for gain in _LOWER_GAINS if before else ():
         kept, windows.observer_gain = windows.observer_gain, gain
         lower = windows.errors(space.values(fit.point[None]))[0]
         if not windows.loss(lower) < windows.loss(errors):

@@ -31,7 +31,7 @@ class Quadratic:
 
     @cached_property
     def _directions(self) -> tuple[Array, Array, Array]:
-        """Each principal direction's share of signal, the directions as columns, and their inverse as rows."""
+        """Each principal direction's share of signal, the directions as columns, and their inverse."""
         # With the prior added, a direction that hardly moves the errors has no signal.
         gram = self.grams.sum(axis=0) + self.space.prior_precision
         signal, directions = eigh(self.curvatures.sum(axis=0), gram)
@@ -72,7 +72,7 @@ class Quadratic:
         return centred.T @ centred * count / max(count - 1, 1)
 
     def with_measured_dispersion(self) -> "Quadratic":
-        """Set the dispersion to the ratio of the gradients' variance to what independent errors would give."""
+        """Set the dispersion to the gradients' variance, over what independent errors would give."""
         (signal, directions, _), count = self._directions, len(self.gradients)
         if count < 3 or not signal.any():
             return self

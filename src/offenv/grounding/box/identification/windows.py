@@ -1,6 +1,7 @@
 """Prediction errors of candidate parameters, on short windows of the logs that are replayed side by side."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from offenv.core.arrays import Array
 from offenv.core.spec import clip_to
 from offenv.core.transitions import Transitions
-from offenv.grounding.box.data import FitData
+from offenv.grounding.box.data import FitData, rms
 from offenv.grounding.box.regression_fit import EXPLAINED
 from offenv.learning.folds import grouped_folds
 from offenv.learning.significance import total_and_error
@@ -23,7 +24,7 @@ _BURN_IN_STEPS, _BURN_IN_SECONDS = 10, 0.2  # unscored, while hidden state settl
 _MOST_ROWS = 8000  # a few dozen numbers need no more
 _MOST_DERIVATIVES = 2.5e7  # rows times columns times parameters, which bounds memory
 _MOST_CELLS = 4e6  # numbers in one replay, likewise
-_HUBER = 1
+_FORGOTTEN = 0.1  # a stable system keeps less than this share of an error in its start, by a window's end
 _FOLDS = 4
 _FAILURE = 3.0  # a step that a candidate cannot take counts as this many times the nominal error
 
@@ -53,7 +54,7 @@ class Windows:
         advance: Callable[[float], None],
     ) -> None:
         """Take as many windows as one replay of `allowance` nominal microseconds can cover."""
-        self._data, self._names, self.observer_gain, self.spent = data, names, OBSERVER_GAIN, 0.0
+        self._data, self._names, self.spent = data, names, 0.0
         logs, columns = data.logs, data.logs.observation.shape[1]
         self._seeds, self._advance = rng.integers(2**63, size=2), advance
         self.steps = int(min(np.clip(len(logs) // _ENOUGH_WINDOWS, _SHORTEST, _LONGEST), logs.lengths.max()))
@@ -81,6 +82,10 @@ class Windows:
 
         self._failed, self._largest, self.draws = np.zeros(columns), np.full(columns, np.inf), 2
         self._usual = np.full(columns, np.inf)
+        # A stable system needs no observer, and its open-loop error is what a long replay will show.
+        self.observer_gain = 0.0
+        if not self._forgets_its_start(nominal):
+            self.observer_gain = OBSERVER_GAIN
         self.nominal = self.errors(nominal[None])[0]
         noise = self.mean_squares(self.nominal[:1] - self.nominal[1:]) / 2
         if (noise <= data.rounding**2).all():
@@ -108,7 +113,7 @@ class Windows:
         the root mean square, since the median of a joint that mostly stands still would make every move an
         outlier.
         """
-        self._usual = _HUBER * np.sqrt(self.mean_squares(errors) + self.floor)
+        self._usual = np.sqrt(self.mean_squares(errors) + self.floor)
 
     def errors(self, values: Array, chosen: Array | None = None) -> Array:
         """Return the errors of each candidate in `values`, `(candidates, parameters)`, on some windows."""
@@ -141,7 +146,19 @@ class Windows:
         scatter = total_and_error((own - other).sum(axis=-1) / 2)[1]
         return float(self.loss(errors) - self.loss(reference)), scatter
 
-    def _replay(self, values: Array, chosen: Array, seed: int) -> Array:
+    def _forgets_its_start(self, values: Array) -> bool:
+        """Whether a window that is started one observation ahead ends in the same place, in open loop."""
+        data, logs = self._data, self._data.logs
+        chosen = np.flatnonzero(self._lengths == self._lengths.max())[:_ENOUGH_WINDOWS]
+        exact, early = (self._replay(values[None], chosen, self._seeds[0], ahead=each)[0] for each in (0, 1))
+        moves = data.manifold.minus(data.spec, logs.next_observation, logs.observation)
+        scale = rms(moves[logs.next_known]) + data.rounding
+        left = (exact - early)[:, self._lengths.max() - self._lead[chosen].max() - 1]
+        return bool(
+            np.linalg.norm(left / scale) < _FORGOTTEN * np.linalg.norm(moves[self._first[chosen]] / scale)
+        )
+
+    def _replay(self, values: Array, chosen: Array, seed: int, *, ahead: int = 0) -> Array:
         data, logs, lengths, rng = (
             self._data,
             self._data.logs,
@@ -152,6 +169,7 @@ class Windows:
         time = np.arange(lengths.sum()) - (np.cumsum(lengths) - lengths)[window]
         rows, place = self._first[chosen][window] + time, time - self._lead[chosen][window]
         cut = logs.select(rows, lengths, logs.episode[self._first[chosen]])
+        cut = replace(cut, observation=cut.next_observation) if ahead else cut
         given = dict(zip(self._names, values.T, strict=True))
         delays = given.pop(DELAY, np.zeros(len(values)))
 
@@ -161,6 +179,8 @@ class Windows:
             )
 
         def observer(predicted: Array, logged: Array, candidate: Array, time: int) -> Array:
+            if not self.observer_gain:
+                return predicted if time else logged
             # Early on there are few measurements to average, so each counts for more.
             gain = np.array([max(self.observer_gain, 1 / (time + 1))])
             return data.manifold.update(data.spec, predicted, logged, gain)
