@@ -34,6 +34,7 @@ class GaussNewton:
     def __init__(self, windows: Windows, space: Space, point: Array) -> None:
         self.windows, self.space, self.dispersion = windows, space, float(windows.steps)
         self.point, self.errors = point, windows.errors(space.values(point[None]))[0]
+        self.converged = False  # the last step was negligible
         self._jacobians: dict[int, Array] = {}  # by window, oldest first: (2, steps, columns, coordinates)
 
     @property
@@ -51,7 +52,7 @@ class GaussNewton:
             count = min(size, self.affordable(end - windows.spent - trial_cost))
             self.linearise(count if self._jacobians else size)
             moved = self._step()
-            renewed = 0 if moved else renewed + count
+            self.converged, renewed = not moved, 0 if moved else renewed + count
             if renewed >= len(windows) or not (moved or count) or windows.spent + trial_cost > end:
                 return
 

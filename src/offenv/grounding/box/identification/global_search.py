@@ -1,53 +1,58 @@
-"""A global search by CMA-ES (Hansen, 2016), since a nominal value may be off by a factor of a hundred."""
+"""A global search along one coordinate at a time, since a nominal value may be off a hundredfold.
+
+Few of a model's values are far off, so the search moves few. One that moved them all at once would leave
+those that matter little wherever chance put them, and a low torque limit is a local minimum.
+"""
 
 import numpy as np
-from cmaes import CMA
 
 from offenv.core.arrays import Array
 from offenv.grounding.box.identification.space import Space
 from offenv.grounding.box.identification.windows import Windows
+from offenv.learning.significance import significant
 
-_POPULATION, _MOST_GENERATIONS = 16, 40
-# As shares of a parameter's range. Gauss-Newton is quicker from the last.
-_FIRST_SPREAD, _LAST_SPREAD = 0.25, 0.02
-_FEWEST_WINDOWS, _MOST_WINDOWS = 2, 12  # in one generation's minibatch
-# Errors below this share of the nominal square count alike: in a minibatch a joint may be still.
-_COARSE = 0.01
+_VALUES = 5  # of each coordinate in a sweep, spread over its whole range
+_PLANNED_SWEEPS, _MOST_SWEEPS = 3, 8
+_FEWEST_WINDOWS, _MOST_WINDOWS = 2, 12  # in one sweep's minibatch
+_MOVES = 4  # the most promising of a sweep, which are then tried on all the windows
+_CLEAR = 1.0  # standard errors by which a move must gain
+# Errors below this share of the present square count alike: in a minibatch a joint may be still.
+_COARSE = 0.05
 
 
 def search_globally(
-    windows: Windows, space: Space, allowance: float, rng: np.random.Generator
+    windows: Windows, space: Space, point: Array, errors: Array, allowance: float, rng: np.random.Generator
 ) -> tuple[Array, Array]:
-    """Return the best point found, which may be the nominal one, and its errors.
-
-    Each generation is ranked on a fresh minibatch of windows.
-    """
-    if windows.exact:
-        return np.zeros(len(space)), windows.nominal
-    per_window = _POPULATION * windows.cost * windows.draws
-    size = min(
-        int(np.clip(allowance / _MOST_GENERATIONS / per_window, _FEWEST_WINDOWS, _MOST_WINDOWS)), len(windows)
-    )
-    # The library needs two dimensions or more, so a lone parameter gets an idle partner.
-    search = CMA(
-        np.zeros(max(len(space), 2)),
-        _FIRST_SPREAD,
-        seed=int(rng.integers(2**31)),
-        population_size=_POPULATION,
-    )
-    floor = _COARSE * windows.mean_squares(windows.nominal)
-    for _ in range(min(int(allowance / size / per_window), _MOST_GENERATIONS)):
-        asked = np.array([search.ask() for _ in range(_POPULATION)])
-        wanted = asked[:, : len(space)]
-        points = np.clip(wanted, space.low, space.high)
-        errors = windows.errors(space.values(points), rng.choice(len(windows), size, replace=False))
-        # Until the errors' correlation is known, a window counts as one observation against the prior.
-        losses = windows.loss(errors, floor) / windows.steps + space.penalty(points)
-        losses += losses.std() * np.sum((wanted - points) ** 2, axis=1) / _FIRST_SPREAD**2
-        search.tell(list(zip(asked, losses.tolist(), strict=True)))
-        if points.std(axis=0).max() < _LAST_SPREAD:
+    """Sweep from a point with these errors, until no move gains. Return the point reached, and its errors."""
+    end, replay = windows.spent + allowance, windows.cost * windows.draws
+    per_window, checks = (_VALUES + 1) * len(space) * replay, _MOVES * len(windows) * replay
+    size = np.clip((allowance / _PLANNED_SWEEPS - checks) / per_window, _FEWEST_WINDOWS, _MOST_WINDOWS)
+    for _ in range(0 if windows.exact else _MOST_SWEEPS):
+        before, minibatch = point, rng.permutation(len(windows))[: int(size)]
+        for coordinate, value in _promising_moves(windows, space, point, errors, minibatch, rng):
+            moved = np.where(np.arange(len(space)) == coordinate, value, point)
+            found = windows.errors(space.values(moved[None]))[0]
+            gain, error = windows.excess(errors, found)
+            # Until the errors' correlation is known, a window counts as one observation against the prior.
+            gain -= windows.steps * (space.penalty(moved) - space.penalty(point))
+            if significant(gain, error, _CLEAR):
+                point, errors = moved, found
+        if point is before or windows.spent + size * per_window > end:
             break
-    point = np.clip(search.mean[: len(space)], space.low, space.high)
-    errors = windows.errors(space.values(point[None]))[0]
-    gain = (windows.loss(windows.nominal) - windows.loss(errors)) / windows.steps - space.penalty(point)
-    return (point, errors) if gain > 0 else (np.zeros(len(space)), windows.nominal)
+    return point, errors
+
+
+def _promising_moves(
+    windows: Windows, space: Space, point: Array, errors: Array, minibatch: Array, rng: np.random.Generator
+) -> list[tuple[int, float]]:
+    """Return the coordinates whose change gains most on the minibatch, best first, each with its value."""
+    shares = (np.arange(_VALUES)[:, None] + rng.uniform(0.2, 0.8, len(space))) / _VALUES
+    values = np.vstack([np.zeros(len(space)), space.low + shares * (space.high - space.low)])
+    points = np.where(np.eye(len(space), dtype=bool), values[..., None], point).reshape(-1, len(space))
+    points = np.vstack([points, point])
+    floor = _COARSE * windows.mean_squares(errors)
+    losses = windows.loss(windows.errors(space.values(points), minibatch), floor)
+    objective = losses / windows.steps + space.penalty(points)
+    gains = (objective[-1] - objective[:-1]).reshape(values.shape)
+    best = np.argsort(-gains.max(axis=0), kind="stable")[:_MOVES]
+    return [(at, values[gains[:, at].argmax(), at]) for at in best.tolist() if gains[:, at].max() > 0]

@@ -21,7 +21,7 @@ from offenv.learning.significance import significant
 # The allowance pays for this many replays of the sample, plus some for each group of parameters.
 _REPLAYS, _REPLAYS_A_GROUP = 100, 12
 # Its shares. What one part leaves goes to the next, and the rest checks the members' draws.
-_GLOBAL, _SHARED, _SPLITTING, _SPLIT = 0.12, 0.38, 0.22, 0.16
+_GLOBAL, _SHARED, _SPLITTING, _SPLIT = 0.14, 0.28, 0.2, 0.3
 _FEWEST_WINDOWS_TO_SPLIT = 6
 _LOWER_GAINS = (0.1, 0.03)  # of the observer, for logs whose errors are mostly sensor noise
 _LONGEST_DELAY_STEPS, _LONGEST_DELAY_SECONDS = 4, 0.1  # the longer of the two
@@ -45,14 +45,15 @@ def identify(data: FitData, rng: np.random.Generator) -> Identified:
     space, replays = Space(scales), _REPLAYS + _REPLAYS_A_GROUP * len(scales.groups)
     with stage("Fitting the parameters", allowance) as advance:
         windows = Windows(data, scales.names, scales.nominal, allowance / replays, rng, advance)
-        point, errors = search_globally(windows, space, _GLOBAL * allowance, rng)
+        point = np.zeros(len(space))
+        point, errors = search_globally(windows, space, point, windows.nominal, _GLOBAL * allowance, rng)
         if windows.observer_gain:
             windows.discount_outliers(errors)
         fit = GaussNewton(windows, space, point)
         fit.refine((_GLOBAL + _SHARED) * allowance - windows.spent)
         fit = _without_needless_nuisance(fit, _SPLIT * allowance)
         fit, all_split = _split(fit, (_GLOBAL + _SHARED + _SPLITTING) * allowance - windows.spent)
-        if fit.space.split or len(fit.linearised) < len(windows):
+        if fit.space.split or len(fit.linearised) < len(windows) or not fit.converged:
             fit.refine((_GLOBAL + _SHARED + _SPLITTING + _SPLIT) * allowance - windows.spent)
         posterior = Posterior.of(fit.quadratic()).narrowed(fit)
         changed = _beats_nominal(fit, posterior)
@@ -108,7 +109,7 @@ def _split(fit: GaussNewton, allowance: float) -> tuple[GaussNewton, Posterior |
         return fit, None
     trial.linearise(count)
     model = trial.quadratic()
-    chosen = choose_splits(model, tied, fit.windows.fold[trial.linearised])
+    chosen = choose_splits(trial, model, tied)
     return trial.moved_to(chosen) if chosen.split else fit, Posterior.of(model)
 
 

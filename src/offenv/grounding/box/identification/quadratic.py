@@ -62,10 +62,6 @@ class Quadratic:
         bounds = np.maximum(space.low - point, -_LONGEST_STEP), np.minimum(space.high - point, _LONGEST_STEP)
         return lsq_linear(factor.T, -solve_triangular(factor, gradient, lower=True), bounds, "bvls").x
 
-    def change(self, step: Array) -> Array:
-        """Return how each window's loss changes with the step."""
-        return self.gradients @ step + self.curvatures @ step @ step / 2
-
     def score_covariance(self) -> Array:
         """Return the sampling covariance of the scores' sum, from their scatter over the windows."""
         centred, count = self.scores - self.scores.mean(axis=0), len(self.scores)
