@@ -15,7 +15,7 @@ from offenv.grounding.box.identification.global_search import search_globally
 from offenv.grounding.box.identification.posterior import Posterior
 from offenv.grounding.box.identification.space import Scales, Space
 from offenv.grounding.box.identification.splitting import choose_splits
-from offenv.grounding.box.identification.windows import DELAY, Windows
+from offenv.grounding.box.identification.windows import DELAY, SMALLEST_GAIN, Windows
 from offenv.learning.significance import significant
 
 # The allowance pays for this many replays of the sample, plus some for each group of parameters.
@@ -25,8 +25,7 @@ _GLOBAL, _SHARED, _SPLITTING, _SPLIT = 0.14, 0.28, 0.2, 0.3
 _FEWEST_WINDOWS_TO_SPLIT = 6
 _LOWER_GAINS = (0.1, 0.03)  # of the observer, for logs whose errors are mostly sensor noise
 _LONGEST_DELAY_STEPS, _LONGEST_DELAY_SECONDS = 4, 0.1  # the longer of the two
-# A fit must gain this many standard errors, and this much in the log of a squared error, as an actuator must.
-_CLEAR, _SMALLEST_GAIN = 2.5, 0.04
+_CLEAR = 2.5  # standard errors that a fit must gain
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,5 +122,5 @@ def _beats_nominal(fit: GaussNewton, posterior: Posterior) -> bool:
     gain -= np.sum(np.linalg.inv(model.precision) * model.score_covariance()) * model.dispersion
     large = windows.rows / 2 * np.log(2) * (windows.mean_squares(nominal) > windows.floor).sum()
     return bool(
-        gain > _SMALLEST_GAIN * windows.rows / 2 and (significant(gain, error, _CLEAR) or gain > large > 0)
+        gain > SMALLEST_GAIN * windows.rows / 2 and (significant(gain, error, _CLEAR) or gain > large > 0)
     )

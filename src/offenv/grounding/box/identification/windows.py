@@ -18,6 +18,7 @@ from offenv.rollouts.replay import replay
 DELAY = "delay of the actions, in steps"  # a nuisance parameter, which is applied here and not by `reset`
 # On a quadruped this told true parameters from false ones better than 1 (one step) or 0 (open loop).
 OBSERVER_GAIN = 0.3
+SMALLEST_GAIN = 0.04  # in the log of a squared error, that is worth a change; an actuator must gain as much
 _LONGEST, _SHORTEST = 50, 10  # scored steps in a window; short logs get short windows, so as to have enough
 _ENOUGH_WINDOWS, _FEWEST_WINDOWS = 16, 8
 _BURN_IN_STEPS, _BURN_IN_SECONDS = 10, 0.2  # unscored, while hidden state settles: the longer of the two
@@ -25,6 +26,7 @@ _MOST_ROWS = 8000  # a few dozen numbers need no more
 _MOST_DERIVATIVES = 2.5e7  # rows times columns times parameters, which bounds memory
 _MOST_CELLS = 4e6  # numbers in one replay, likewise
 _FORGOTTEN = 0.1  # a stable system keeps less than this share of an error in its start, by a window's end
+_SLIGHT = 0.01  # a simulator whose noise is under this share of its squared error is replayed only once
 _FOLDS = 4
 _FAILURE = 3.0  # a step that a candidate cannot take counts as this many times the nominal error
 
@@ -88,9 +90,9 @@ class Windows:
             self.observer_gain = OBSERVER_GAIN
         self.nominal = self.errors(nominal[None])[0]
         noise = self.mean_squares(self.nominal[:1] - self.nominal[1:]) / 2
-        if (noise <= data.rounding**2).all():
-            self.draws, self.nominal = 1, self.nominal[:1]
         squares = self.mean_squares(self.nominal[:1])
+        if (noise <= data.rounding**2 + _SLIGHT * squares).all():
+            self.draws, self.nominal = 1, self.nominal[:1]
         self.exact = bool((squares <= data.rounding**2).all())
         self.floor = EXPLAINED * squares + noise + (10 * data.rounding) ** 2
         self._failed = _FAILURE * np.sqrt(squares + self.floor)
