@@ -26,6 +26,7 @@ class Budget:
     identification: float = 80e6  # fitting the simulator's free parameters
     actuator_candidate: float = 1e5  # replaying the logs under one actuator and observer
     repeated_predictions: float = 4e6  # replaying them several times in a random simulator
+    validation: float = 1e6  # replaying them over many steps, with and without a stage
     random_actions: float = 1e6  # finding where the simulator terminates
     transition_table: float = 5e6  # sampling a discrete simulator
     contributions: float = 2e6  # each policy again, to see what each fitted parameter does to its return

@@ -49,6 +49,10 @@ class Networks:
     def __len__(self) -> int:
         return len(self.weights[0])
 
+    def select(self, members: Array) -> "Networks":
+        """Return an ensemble of these members, which may repeat."""
+        return Networks(*(tuple(each[members] for each in layers) for layers in (self.weights, self.biases)))
+
     def predict(self, member: int, inputs: Array) -> Array:
         """Return one member's outputs, `(rows, outputs)`."""
         inputs = inputs.astype(np.float32, copy=False)

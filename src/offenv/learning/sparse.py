@@ -26,6 +26,7 @@ class SparseFit:
     overall: Array  # (features,)
     members: Array  # (members, features), one for each half-sample
     cross_fitted: Array  # (members, features), each without its own member fold
+    by_controller_fold: Array  # (folds, features), each without that fold of controllers
 
 
 def group_grams(features: Array, target: Array, split: Split) -> Array:
@@ -60,6 +61,7 @@ def fit_sparse(
         overall,
         members=np.array([_refit(half.gram, overall != 0) for half in pools.half_samples]),
         cross_fitted=np.array([path(pool, terms)[-1] for pool in pools.without_member]),
+        by_controller_fold=np.array([path(pool, terms)[-1] for pool in pools.without_fold]),
     )
 
 
@@ -80,12 +82,12 @@ class _Pools:
         weights = np.vstack([np.ones(split.groups), split.member_weights, others, ~self._held_out])
         self.whole, *rest = map(_Pool, np.tensordot(weights, grams, 1), weights.mean(axis=1))
         self.half_samples, self.without_member = rest[:MEMBERS], rest[MEMBERS : 2 * MEMBERS]
-        self._without_fold = rest[2 * MEMBERS :]
+        self.without_fold = rest[2 * MEMBERS :]
 
     def held_out_losses(self, fit: Callable[[_Pool], Array]) -> Array:
         """Return squared errors, `(candidates, groups)`, of what `fit` finds without each fold."""
         by_group = {}
-        for pool, held_out in zip(self._without_fold, self._held_out, strict=True):
+        for pool, held_out in zip(self.without_fold, self._held_out, strict=True):
             coefficients = fit(pool)
             errors = np.column_stack([coefficients, -np.ones(len(coefficients))])
             used = np.flatnonzero(errors.any(axis=0))
@@ -119,6 +121,7 @@ def _fit_dense(pools: _Pools, incumbent: Array) -> SparseFit | None:
         fitted(pools.whole, ridge)[0],
         members=np.concatenate([fitted(half, ridge) for half in pools.half_samples]),
         cross_fitted=np.concatenate([fitted(pool, ridge) for pool in pools.without_member]),
+        by_controller_fold=np.concatenate([fitted(pool, ridge) for pool in pools.without_fold]),
     )
 
 

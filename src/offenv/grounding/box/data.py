@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -36,6 +37,7 @@ class FitData:
         sim: The same, wrapped by the stages so far.
         applied: What the simulator is given at each logged step.
         observer_gain: By column, the share of an innovation that is taken as a real change of state.
+        stages: Those fitted so far, which only multi-step validation reads.
         changes: The parts of a step that the stages so far change.
         nominal: Two replays of the logs with their own actions and no observer; they differ if it is random.
         rounding: By column, the size of an error that is only rounding.
@@ -54,6 +56,7 @@ class FitData:
             rng,
         )
         self.applied, self.observer_gain = logs.action, np.ones(logs.observation.shape[1])
+        self.stages: list[Any] = []
         self.changes: set[str] = set()
         self.cache: dict[str, object] = {}
         self.nominal = replay(base, logs, np.stack([logs.action] * 2), rng)

@@ -39,14 +39,14 @@ def fit_box(
 
     Also return the model's cross-fitted predictions of the logs, for the doubly robust correction.
     """
-    data, stages = FitData(sim, logs, budget, rng), []
+    data = FitData(sim, logs, budget, rng)
     for kind in STAGES:
         if (stage := kind.fit(data)) is not None:
-            stages.append(stage)
+            data.stages.append(stage)
             data.sim = stage.wrap(data.sim, data.manifold)
             data.changes.update(stage.changes)
     support = Support.of(data.steps.rows.state_action, rng)
-    return BoxModel(data.manifold, data.steps.features, support, tuple(stages)), _out_of_fold(data)
+    return BoxModel(data.manifold, data.steps.features, support, tuple(data.stages)), _out_of_fold(data)
 
 
 def _out_of_fold(data: FitData) -> OutOfFoldPredictions:

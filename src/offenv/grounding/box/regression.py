@@ -1,6 +1,6 @@
 """An ensemble of regressions: a sparse linear term, plus a network for what that leaves."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -67,6 +67,13 @@ class Regression:
         by_feature = (self.scaling.mean, self.scaling.std, self.low, self.high)
         return _Used(
             used, self.coefficients[:, :-1][:, used], *(each[used].astype(np.float32) for each in by_feature)
+        )
+
+    def scaled(self, share: float) -> "Regression":
+        """Return the regression that predicts this share of what this one does."""
+        network = self.network and replace(self.network, output_scale=share * self.network.output_scale)
+        return replace(
+            self, coefficients=share * self.coefficients, network=network, limit=share * self.limit
         )
 
     def features(self, inputs: Inputs) -> Array:

@@ -13,6 +13,7 @@ from offenv.grounding.box.features import Inputs
 from offenv.grounding.box.regression import NetworkTerm, Regression
 from offenv.learning import losses
 from offenv.learning.folds import MEMBERS, Split
+from offenv.learning.network import Networks
 from offenv.learning.scaling import Scaling
 from offenv.learning.significance import clearly_better, significant, total_and_error
 from offenv.learning.sparse import SparseFit, fit_sparse, group_grams
@@ -38,17 +39,28 @@ class Rows:
     split: Split
 
 
+class RegressionFit(NamedTuple):
+    """A regression, and what is needed to judge it on rows that it has not seen."""
+
+    regression: Regression | None  # None if held-out groups approve of no term
+    cross_fitted: Array  # each row's prediction, from fits without its group
+    validator: Regression  # the same terms, with members that were each fitted without some controllers
+    validator_member: Array  # for each row, the one that has not seen its controller
+
+
 def fit_regression(
     inputs: Inputs, targets: Array, rows: Rows, budget: Budget, rng: np.random.Generator, label: str
-) -> tuple[Regression | None, Array]:
+) -> RegressionFit:
     """Regress the targets, `(rows, outputs)`, on the inputs: a sparse linear term first, then a network.
 
-    Return the regression, or None if held-out groups approve of no term, and its cross-fitted predictions.
     Each member's linear term is fitted on its half-sample, and its network on seven eighths of the groups.
     """
+    regression, split = _empty(inputs, targets), rows.split
+    folds = [np.unique(each, return_inverse=True)[1] for each in (split.controller_fold, split.network_fold)]
+    (linear_folds, network_folds), member = np.unique(folds, axis=1, return_inverse=True)
+    validator = replace(regression, coefficients=regression.coefficients[[0] * len(linear_folds)])
     if not targets.any():
-        return None, np.zeros_like(targets)
-    regression = _empty(inputs, targets)
+        return RegressionFit(None, np.zeros_like(targets), validator, member[split.group])
     features = np.column_stack([regression.features(inputs), np.ones(len(targets), np.float32)])
     present, seen = inputs.present.shape[1], inputs.present.shape[1] + inputs.past.shape[1]
     selection_penalty = np.full(features.shape[1], _SELECTION_PENALTY)
@@ -64,25 +76,28 @@ def fit_regression(
     for column, (fit, predicted) in zip(columns, linear, strict=True):
         held_out[:, column] = predicted
         regression.coefficients[:, :, column] = fit.members
+        validator.coefficients[:, :, column] = fit.by_controller_fold[linear_folds]
         fitted[:, column] = features @ fit.members.mean(axis=0).astype(np.float32)
 
     residuals = targets - fitted
     residuals[:, np.mean(residuals**2, axis=0) <= EXPLAINED * np.mean(targets**2, axis=0)] = 0
     input_scale = np.where(np.arange(seen) < present, 1, _PAST_SCALE).astype(np.float32)
-    network = None if budget.quick else _fit_network(features, input_scale, residuals, rows, rng, label)
-    if network is not None:
-        for member in range(MEMBERS):
-            held_out[own_member == member] += network.predict(member, features[own_member == member])
+    if not budget.quick and (networks := _fit_networks(features, input_scale, residuals, rows, rng, label)):
+        network, by_fold = networks
+        regression = replace(regression, network=network)
+        validator = replace(validator, network=replace(network, networks=by_fold.select(network_folds)))
+        for each in range(MEMBERS):
+            held_out[own_member == each] += network.predict(each, features[own_member == each])
 
     # Filtering makes a slow error nearly invisible, so the level is checked on its own.
     for column, error in enumerate((targets - held_out).T):
         total, standard_error = total_and_error(rows.split.totals(error))
         if significant(abs(total), standard_error, _BIASED):
             regression.coefficients[:, -1, column] += error.mean()
+            validator.coefficients[:, -1, column] += error.mean()
             held_out[:, column] += error.mean()
-    if network is None and not regression.coefficients.any():
-        return None, held_out
-    return replace(regression, network=network), held_out
+    needed = regression.network is not None or regression.coefficients.any()
+    return RegressionFit(regression if needed else None, held_out, validator, member[split.group])
 
 
 def _empty(inputs: Inputs, targets: Array) -> Regression:
@@ -143,10 +158,10 @@ def _power(taps: Array, series: Array) -> float:
     return float(np.mean(whiten(taps, series) ** 2))
 
 
-def _fit_network(
+def _fit_networks(
     features: Array, input_scale: Array, residuals: Array, rows: Rows, rng: np.random.Generator, label: str
-) -> NetworkTerm | None:
-    """Train a network for each member, if networks trained without a fold predict that fold."""
+) -> tuple[NetworkTerm, Networks] | None:
+    """Train a network for each member, if networks trained without a fold predict it. Return both kinds."""
     if len(residuals) < _FEWEST_ROWS_FOR_A_NETWORK or not residuals.any():
         return None
     split, size = rows.split, np.sqrt(np.mean(residuals**2, axis=0))
@@ -193,7 +208,7 @@ def _fit_network(
     share = np.array([_approved_share(*pair, rows) for pair in zip(residuals.T, predicted.T, strict=True)])
     if not share.any():
         return None
-    return replace(trained(own, np.zeros_like(own), label), output_scale=size * share)
+    return replace(trained(own, np.zeros_like(own), label), output_scale=size * share), validators.networks
 
 
 def _approved_share(target: Array, predicted: Array, rows: Rows) -> float:

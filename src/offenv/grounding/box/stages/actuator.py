@@ -13,6 +13,7 @@ from offenv.grounding.box.extrapolation import driven_by
 from offenv.grounding.box.manifold import ObservationManifold
 from offenv.grounding.box.search import best_candidate
 from offenv.grounding.box.stage import Stage
+from offenv.grounding.box.validation import helps_over_many_steps
 from offenv.storage.archive import stored
 
 
@@ -24,8 +25,12 @@ class ActuatorStage(Actuator, Stage):
     @classmethod
     def fit(cls, data: FitData) -> Self | None:
         actuator = best_candidate(data).actuator
+        stage = cls(**vars(actuator))
+        # The search gave no credit for error that a linear term explains, which may be the parameters' own.
+        if actuator.direct or ("parameters" in data.changes and not helps_over_many_steps(data, stage)):
+            return None
         data.applied = actuator.applied_along(data.logs, data.spec.action_space)
-        return None if actuator.direct else cls(**vars(actuator))
+        return stage
 
     @property
     def changes(self) -> tuple[str, ...]:

@@ -9,7 +9,10 @@ from offenv.grounding.box.data import FitData
 from offenv.grounding.box.regression import Regression
 from offenv.grounding.box.regression_fit import EXPLAINED, fit_regression
 from offenv.grounding.box.stage import Prediction, Stage
+from offenv.grounding.box.validation import best_over_many_steps
 from offenv.storage.archive import stored
+
+_SHARES = (1.0, 0.5)  # of the regression, that are tried over many steps
 
 
 @stored("residual", "regression")
@@ -22,13 +25,17 @@ class ResidualStage(Stage):
     @classmethod
     def fit(cls, data: FitData) -> Self | None:
         steps, label = data.steps, "Learning the dynamics"
-        regression, predicted = fit_regression(
-            steps.inputs, steps.residual, steps.rows, data.budget, data.rng, label
-        )
-        steps.residual = steps.residual - predicted
+        fit = fit_regression(steps.inputs, steps.residual, steps.rows, data.budget, data.rng, label)
+        share, stage = 1.0, None
+        if fit.regression is not None:
+            versions = [cls(fit.validator.scaled(each)) for each in _SHARES]
+            best = best_over_many_steps(data, versions, fit.validator_member)
+            share = 0.0 if best is None else _SHARES[best]
+            stage = cls(fit.regression.scaled(share)) if share else None
+        steps.residual = steps.residual - share * fit.cross_fitted
         negligible = EXPLAINED * np.mean(steps.error**2, axis=0) + data.rounding**2
         steps.residual[:, np.mean(steps.residual**2, axis=0) <= negligible] = 0
-        return None if regression is None else cls(regression)
+        return stage
 
     @property
     def cost(self) -> float:

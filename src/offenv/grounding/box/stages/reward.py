@@ -53,7 +53,7 @@ class RewardStage(Stage):
             inputs = Inputs(inputs.present[used], 0 * inputs.past[used], inputs.nonlinear[used])
             split = replace(rows.split, group=rows.split.group[used])
             rows = Rows(0 * rows.position[used], rows.state_action[used], split)
-        regression, predicted = fit_regression(
+        regression, predicted, *_ = fit_regression(
             inputs, error[used, None], rows, data.budget, data.rng, "Learning the reward"
         )
         steps.reward[used] = simulated[used] + predicted[:, 0]
