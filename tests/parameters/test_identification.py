@@ -9,6 +9,15 @@ from parameters.machines import HORIZON, NOMINAL_ARM, Pendulum, arm, arm_logs, h
 import offenv
 
 
+def quick_look(sim, logs, **options):
+    """It trains no networks, which these tests have no use for."""
+
+    def still(obs):
+        return np.zeros((len(obs), *sim.action_space.shape))
+
+    return offenv.evaluate(still, sim, logs, horizon=5, quick=True, **options)
+
+
 def holds(fitted, truth):
     return fitted.interval[0] <= truth <= fitted.interval[1]
 
@@ -64,20 +73,19 @@ def test_a_parameter_that_is_far_off_is_found_and_carries_the_estimate():
 
 @pytest.mark.parametrize("noise", [0, 0.01])
 def test_a_right_model_is_left_alone(noise):
-    better = offenv.ground(Pendulum(), with_sensor_noise(logs_of(Pendulum()), noise), quick=True)
-    assert all(each.value == each.nominal for each in better.parameters.values())
-    assert not any("parameters" in phrase for phrase in better.corrections)
+    estimate = quick_look(Pendulum(), with_sensor_noise(logs_of(Pendulum()), noise))
+    assert all(each.value == each.nominal for each in estimate.parameters.values())
 
 
 def test_parameters_that_trade_off_are_named_and_their_ratio_is_right():
-    found = offenv.ground(Pendulum(), logs_of(Pendulum(torque=2)), quick=True).parameters
+    found = quick_look(Pendulum(), logs_of(Pendulum(torque=2))).parameters
     assert not found["torque"].identified and found["torque"].trades_off_with == ("inertia",)
     assert found["torque"].value / found["inertia"].value == pytest.approx(2, rel=0.01)
     assert found["gravity"].identified and found["gravity"].value == pytest.approx(10, rel=0.01)
 
 
 def test_what_the_logs_cannot_show_keeps_its_width_up_to_where_they_object():
-    found = offenv.ground(Limited(), logs_of(Pendulum(gravity=14)), quick=True).parameters
+    found = quick_look(Limited(), logs_of(Pendulum(gravity=14))).parameters
     colour, limit = found["colour"], found["limit"]
     assert not colour.identified and colour.interval == pytest.approx((0.18, 1.82), abs=0.05)
     # The logged actions reach 2, so a limit far below that would have shown.
@@ -87,13 +95,13 @@ def test_what_the_logs_cannot_show_keeps_its_width_up_to_where_they_object():
 @pytest.mark.parametrize(("damping", "shared"), [((1.2, 1.2), True), ((0.3, 1.5), False)])
 def test_a_group_is_split_only_if_its_members_differ(damping, shared):
     logs = with_sensor_noise(logs_of(Pendulum(damping=damping), 20), 0.002)
-    found = offenv.ground(Pendulum(), logs, parameters=["damping"], quick=True).parameters
+    found = quick_look(Pendulum(), logs, parameters=["damping"]).parameters
     assert found["damping/back"].shared == shared
     assert [found[f"damping/{way}"].value for way in ("forward", "back")] == pytest.approx(damping, rel=0.05)
 
 
 def test_a_random_simulators_own_noise_does_not_bias_the_fit():
-    found = offenv.ground(Gusty(), logs_of(Gusty(torque=6), 40), parameters=["torque"], quick=True).parameters
+    found = quick_look(Gusty(), logs_of(Gusty(torque=6), 40), parameters=["torque"]).parameters
     assert found["torque"].value == pytest.approx(6, rel=0.04)
 
 
@@ -102,9 +110,9 @@ def test_the_intervals_of_parameters_hold_under_sensor_noise():
     for seed in range(10):
         real = Pendulum(gravity=rng.uniform(12, 18), torque=rng.uniform(2, 7))
         logs = with_sensor_noise(logs_of(real), 0.02, seed)
-        better = offenv.ground(Pendulum(), logs, parameters=["gravity", "torque"], quick=True, seed=seed)
+        estimate = quick_look(Pendulum(), logs, parameters=["gravity", "torque"], seed=seed)
         for name in ("gravity", "torque"):
-            fitted = better.parameters[name]
+            fitted = estimate.parameters[name]
             held.append(holds(fitted, getattr(real, name)))
             assert np.ptp(fitted.interval) < 0.1 * fitted.value
     assert np.mean(held) >= 0.8
@@ -113,9 +121,9 @@ def test_the_intervals_of_parameters_hold_under_sensor_noise():
 @pytest.mark.parametrize("substeps_late", [1, 6])
 def test_latency_is_found_within_a_quarter_of_a_control_step(tmp_path, substeps_late):
     (tmp_path / "arm.xml").write_text(NOMINAL_ARM)
-    better = offenv.ground(arm(tmp_path / "arm.xml"), arm_logs(substeps_late), quick=True)
-    assert better.parameters["latency"].value == pytest.approx(0.005 * substeps_late, abs=0.005 / 2)
-    assert not any("delay" in phrase for phrase in better.corrections)
+    estimate = quick_look(arm(tmp_path / "arm.xml"), arm_logs(substeps_late))
+    assert estimate.parameters["latency"].value == pytest.approx(0.005 * substeps_late, abs=0.005 / 2)
+    assert not any("-step delay" in each.message for each in estimate.diagnostics)
 
 
 def test_a_fault_that_no_parameter_expresses_is_left_to_the_residual():

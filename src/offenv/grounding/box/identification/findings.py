@@ -65,15 +65,20 @@ def findings_of(posterior: Posterior, all_split: Posterior | None, values: Array
     def between(first: Array, second: Array, matrix: Array = covariance) -> float:
         return float(matrix[np.ix_(first, second)].mean())
 
+    def pinned(members: Array, apart: float = 0.0) -> bool:
+        prior = scales.prior_sd[members[0]] ** 2
+        narrow = between(members, members) + apart < _NARROW**2 * prior
+        return bool(narrow and between(members, members, held_by_priors) < _HELD_BY_PRIORS**2 * prior)
+
     def finding(name: str, members: Array, group: str | None, apart: float = 0.0) -> Finding:
         variance, prior = between(members, members), scales.prior_sd[members[0]] ** 2
         spread = np.clip(offsets + _NORMAL_SCORES[:, None] * np.sqrt(min(variance + apart, prior)), low, high)
-        identified = variance + apart < _NARROW**2 * prior
-        identified &= between(members, members, held_by_priors) < _HELD_BY_PRIORS**2 * prior
+        identified = pinned(members, apart)
         partners = [
             other
             for other, others in groups.items()
             if other != (group or name)
+            and not pinned(others)
             and between(members, others) ** 2 > _TRADES_OFF**2 * variance * between(others, others)
         ]
         return Finding(
@@ -84,7 +89,7 @@ def findings_of(posterior: Posterior, all_split: Posterior | None, values: Array
             nominal=float(scales.nominal[members].mean()),
             value=float(values[members].mean()),
             quantiles=tuple(scales.values(spread)[:, members].mean(axis=1).tolist()),
-            identified=bool(identified),
+            identified=identified,
             partners=() if identified else tuple(partners),
         )
 

@@ -13,6 +13,9 @@ from offenv.learning.significance import significant
 # Of a parameter's range. Contacts make errors jump, which narrow differences would magnify.
 _DIFFERENCE = 0.04
 _HAIR = 1e-3  # of that difference
+# A difference that moves the errors by this many times their size is narrowed: on precise logs it would reach
+# far into the robust loss's tails, and understate the slope.
+_TOO_WIDE, _MOST_NARROWINGS = 1.5, 2
 _PLANNED_ITERATIONS, _MOST_ITERATIONS = 6, 14
 _FEWEST_WINDOWS = 4  # linearised in one iteration
 _SHORTER = (0.4, 0.1)  # the lengths of the damped steps that are tried beside the full one, as shares of it
@@ -35,6 +38,7 @@ class GaussNewton:
         self.windows, self.space, self.dispersion = windows, space, float(windows.steps)
         self.point, self.errors = point, windows.errors(space.values(point[None]))[0]
         self.converged = False  # the last step was negligible
+        self._difference = dict.fromkeys(space.scales.groups, _DIFFERENCE)
         self._jacobians: dict[int, Array] = {}  # by window, oldest first: (2, steps, columns, coordinates)
 
     @property
@@ -62,24 +66,42 @@ class GaussNewton:
 
     def linearise(self, count: int) -> None:
         """Take differences on `count` windows. Next to a bound, both go inwards."""
-        windows, space, point = self.windows, self.space, self.point
+        windows, groups = self.windows, self.space.group
         missing = [window for window in range(len(windows)) if window not in self._jacobians]
         chosen = np.array([*missing, *self._jacobians][:count], int)
         if not len(chosen):
             return
-        width = _DIFFERENCE * (space.high - space.low)
+        jacobians, moves = self._differences(chosen)
+        for _ in range(_MOST_NARROWINGS):
+            if not (wide := moves > _TOO_WIDE).any():
+                break
+            self._difference |= {
+                group: self._difference[group] / moves[groups == group].max() ** 2 for group in groups[wide]
+            }
+            jacobians, moves = self._differences(chosen)
+        for at, window in enumerate(chosen.tolist()):
+            self._jacobians.pop(window, None)
+            self._jacobians[window] = jacobians[:, at]
+
+    def _differences(self, chosen: Array) -> tuple[Array, Array]:
+        """Return both Jacobians on these windows, and how far each difference moves the errors, in their sd."""
+        windows, space, point = self.windows, self.space, self.point
+        width = np.array([self._difference[group] for group in space.group]) * (space.high - space.low)
         forward = np.where(point + width <= space.high, width, -2 * width)
         backward = np.where(point - width >= space.low, -width, 2 * width)
-        jacobians = []
+        jacobians, moves = [], np.zeros(len(space))
         for draw, steps in zip((0, windows.draws - 1), (forward, backward), strict=True):
             # Each has a centre of its own, a hair from the point, so that they share no jump.
             points = point + np.vstack([np.diag(steps), _HAIR * steps])
             errors = windows.one_draw(space.values(points), chosen, draw)
-            slopes = np.moveaxis(errors[:-1] - errors[-1], 0, -1) / steps.astype(np.float32)
-            jacobians.append(np.nan_to_num(slopes, copy=False))
-        for at, window in enumerate(chosen.tolist()):
-            self._jacobians.pop(window, None)
-            self._jacobians[window] = np.stack([each[at] for each in jacobians])
+            changes = np.nan_to_num(errors[:-1] - errors[-1], copy=False)
+            changes += _HAIR * changes.sum(axis=0)  # or a flat coordinate would get the centre's own slope
+            sizes = windows.mean_squares(changes[:, None]) / (
+                windows.mean_squares(self.errors) + windows.floor
+            )
+            moves = np.maximum(moves, np.sqrt(sizes.mean(axis=1)))
+            jacobians.append(np.moveaxis(changes, 0, -1) / steps.astype(np.float32))
+        return np.stack(jacobians), moves
 
     def quadratic(self) -> Quadratic:
         """Return the model of the loss about the point, on the windows that have a Jacobian."""
