@@ -60,6 +60,19 @@ class GaussNewton:
             if renewed >= len(windows) or not (moved or count) or windows.spent + trial_cost > end:
                 return
 
+    def undo_needless(self, coordinates: Array) -> None:
+        """Put each of these back to nominal, if that fits as well now that the others have been refined.
+
+        A limit may have been lowered to stand in for another fault, and then rests just above the logs' reach.
+        """
+        for at in coordinates:
+            points = np.array([self.point, self.point * (np.arange(len(self.space)) != at)])
+            errors = np.stack([self.errors, self.windows.errors(self.space.values(points[1:]))[0]])
+            if np.argmin(self._objective(points, errors)):
+                self.point, self.errors = points[1], errors[1]
+                for jacobian in self._jacobians.values():
+                    jacobian[..., at] = 0
+
     def affordable(self, allowance: float) -> int:
         """Return how many windows can be linearised for this many nominal microseconds."""
         return int(np.clip(allowance / (2 * (len(self.space) + 1) * self.windows.cost), 0, len(self.windows)))

@@ -50,6 +50,7 @@ def identify(data: FitData, rng: np.random.Generator) -> Identified:
             windows.discount_outliers(errors)
         fit = GaussNewton(windows, space, point)
         fit.refine((_GLOBAL + _SHARED) * allowance - windows.spent)
+        fit.undo_needless(np.flatnonzero(point))
         fit = _without_needless_nuisance(fit, _SPLIT * allowance)
         fit, all_split = _split(fit, (_GLOBAL + _SHARED + _SPLITTING) * allowance - windows.spent)
         if fit.space.split or len(fit.linearised) < len(windows) or not fit.converged:
