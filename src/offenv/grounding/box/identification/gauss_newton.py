@@ -63,7 +63,7 @@ class GaussNewton:
     def undo_needless(self, coordinates: Array) -> None:
         """Put each of these back to nominal, if that fits as well now that the others have been refined.
 
-        A limit may have been lowered to stand in for another fault, and then rests just above the logs' reach.
+        A limit may have been lowered to stand in for another fault, and then rests at the logs' own reach.
         """
         for at in coordinates:
             points = np.array([self.point, self.point * (np.arange(len(self.space)) != at)])
@@ -97,7 +97,7 @@ class GaussNewton:
             self._jacobians[window] = jacobians[:, at]
 
     def _differences(self, chosen: Array) -> tuple[Array, Array]:
-        """Return both Jacobians on these windows, and how far each difference moves the errors, in their sd."""
+        """Return both Jacobians on these windows, and by how many sd each difference moves the errors."""
         windows, space, point = self.windows, self.space, self.point
         width = np.array([self._difference[group] for group in space.group]) * (space.high - space.low)
         forward = np.where(point + width <= space.high, width, -2 * width)
@@ -150,7 +150,7 @@ class GaussNewton:
         self.dispersion, precision, full = model.dispersion, model.precision, model.step()
         if full @ precision @ full < _CONVERGED**2:
             return False
-        shorter = [_damped(model, share * np.linalg.norm(full)) for share in _SHORTER]
+        shorter = [_damped(model, share * float(np.linalg.norm(full))) for share in _SHORTER]
         steps = np.array([full, *shorter, _LONGER * full, 0 * full])
         points = np.clip(self.point + steps, self.space.low, self.space.high)
         errors = np.concatenate([self.windows.errors(self.space.values(points[:-1])), self.errors[None]])

@@ -55,4 +55,4 @@ def _promising_moves(
     objective = losses / windows.steps + space.penalty(points)
     gains = (objective[-1] - objective[:-1]).reshape(values.shape)
     best = np.argsort(-gains.max(axis=0), kind="stable")[:_MOVES]
-    return [(at, values[gains[:, at].argmax(), at]) for at in best.tolist() if gains[:, at].max() > 0]
+    return [(int(at), float(values[gains[:, at].argmax(), at])) for at in best if gains[:, at].max() > 0]

@@ -76,8 +76,12 @@ class Quadratic:
         return replace(self, dispersion=max(float(np.average(ratios, weights=signal**2)), 1.0))
 
     def on(self, windows: Array) -> "Quadratic":
-        parts = (each[windows] for each in (self.gradients, self.curvatures, self.grams))
-        return Quadratic(self.space, self.point, *parts, self.dispersion)
+        return replace(
+            self,
+            gradients=self.gradients[windows],
+            curvatures=self.curvatures[windows],
+            grams=self.grams[windows],
+        )
 
     def restricted(self, coarser: Space) -> "Quadratic":
         """Return the same model for steps in a space that ties more parameters together."""
