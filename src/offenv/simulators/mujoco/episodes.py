@@ -99,7 +99,6 @@ class Episodes:
         self.observation = observation
         differs[:, observer.commands] = False
         changed = differs.any(axis=1)
-        copies.under_way |= changed
         if setup.sync is not None:
             physical = np.delete(self._reading, observer.commands, axis=1)
             for row, data in copies.each(np.arange(len(changed)), write=True):

@@ -93,7 +93,6 @@ class Copies:
         self._dry_friction: Array = fields.get("dof_frictionloss", np.zeros((n, model.nv)))
         self._load = np.zeros((n, model.nv))
         self.at_start = np.ones(n, bool)  # not yet stepped
-        self.under_way = np.zeros(n, bool)  # synced to the middle of some motion, and so not at rest before
 
         self.batch = batch = physics.pool.lend(self, n, fields)
         for name, values in fields.items():
@@ -180,8 +179,7 @@ class Copies:
             return np.broadcast_to(command[:, None], (len(command), physics.substeps, *command.shape[1:]))
         before = command
         if is_ctrl and self.at_start.any():
-            hold = holding(physics.actuators, physics.model, self.qpos, self.batch.ctrl)
-            before = np.where(self.under_way[:, None], command, hold)
+            before = holding(physics.actuators, physics.model, self.qpos, self.batch.ctrl)
         return self._delay.send(command, active, self.at_start, before)
 
     def _step_in_python(self, rows: Array, finish: Callable[[int, Model, Data], None]) -> Array:

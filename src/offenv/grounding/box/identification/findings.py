@@ -75,9 +75,9 @@ def findings_of(posterior: Posterior, all_split: Posterior | None, values: Array
         spread = np.clip(offsets + _NORMAL_SCORES[:, None] * np.sqrt(min(variance + apart, prior)), low, high)
         identified = pinned(members, apart)
         partners = [
-            other
+            other if len(others) > 1 else scales.names[others[0]]
             for other, others in groups.items()
-            if other != (group or name)
+            if members[0] not in others
             and not pinned(others)
             and between(members, others) ** 2 > _TRADES_OFF**2 * variance * between(others, others)
         ]

@@ -49,7 +49,6 @@ class _Task:
         seen = np.ix_(rows, self._seen)
         copies.qpos[seen] = positions - copies.encoder_offsets[seen]
         copies.qvel[rows] = speeds + (copies.qvel[rows] - self._reported(copies.qvel[rows]))
-        copies.under_way[rows] = True
 
     def export(self, values: Mapping[str, float], path: str | PathLike[str]) -> list[str]:
         return export(ModelFile(Path(self._env.fullpath), {}), self._physics, values, Path(path))
@@ -182,7 +181,6 @@ class Reacher(_Task):
         angles[leaps, 1] = np.arctan2(sin[leaps, 1], cos[leaps, 1])
         copies.qpos[rows] = np.hstack([angles - offsets, observation[:, 4:6]])
         copies.qvel[rows, :2] = observation[:, 6:8]
-        copies.under_way[rows] = True
 
     def _scatter(self, copies: Copies, rng: np.random.Generator) -> None:
         qpos, qvel = copies.qpos, copies.qvel
