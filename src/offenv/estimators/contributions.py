@@ -88,9 +88,11 @@ def _moved(fitted: Mapping[str, FittedParameter], declared: Mapping[str, Paramet
             own = abs(each.value - each.nominal) / max(each.interval[1] - each.interval[0], 1e-300)
             widths[each.group or name] = max(own, widths.get(each.group or name, 0))
     names = sorted(widths, key=lambda name: -widths[name])
-    # A trade-off names a group, even one that has no entry of its own.
-    groups = [declared[name].group or name if name in declared else name for name in names]
-    linked = np.array([[group in fitted[name].trades_off_with for group in groups] for name in names])
+    # A trade-off may name a group that has no entry of its own.
+    aliases = [{name, declared[name].group if name in declared else None} for name in names]
+    linked = np.array(
+        [[not each.isdisjoint(fitted[name].trades_off_with) for each in aliases] for name in names]
+    )
     labels = connected_components(linked, directed=False)[1] if names else []
     together: dict[int, tuple[str, ...]] = {}
     for name, label in zip(names, labels, strict=True):

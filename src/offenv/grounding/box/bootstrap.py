@@ -3,7 +3,7 @@
 Residuals are divided by a fitted model of their size, and blocks are matched on recent volatility.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -69,6 +69,10 @@ class ResidualBootstrap:
         return cls(
             samples.astype(np.float32), following, member_rows, actions, block, scale, limit, volatility
         )
+
+    def shrunk(self, share: float) -> "ResidualBootstrap":
+        """Return the same noise at this share of its size."""
+        return replace(self, samples=share * self.samples, limit=share * self.limit)
 
     def scaled(self, rows: Array, size: Array) -> Array:
         """Return the residuals of these logged rows, at a `size` that `scale` gave."""

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -20,16 +21,19 @@ from offenv.rollouts.replay import Replay, replay
 _SYNCED, _FREE = 10, 20
 _MOST_ROWS, _FEWEST_ROWS, _LONGEST = 6000, 600, 300
 _FEWEST_GROUPS = 12
+_DRAWS = 3  # of each replay, for a stage that adds noise
 
 
-def best_over_many_steps(data: FitData, versions: Sequence[Stage], members: Array) -> int | None:
+def best_over_many_steps(
+    data: FitData, versions: Sequence[Stage], members: Array, *, random: bool = False
+) -> int | None:
     """Return which version of a stage to keep, or None to drop it. The versions run from whole to weakest.
 
     A version is refused if its replays or their rewards are clearly worse than those without the stage. After
     fitted parameters, which carry over to new policies better, it must also be clearly the better.
     `members` has, for each predicted step, a member of the versions that was fitted without that step.
     """
-    replays = _Replays(data, members)
+    replays = _Replays(data, members, _DRAWS if random else 1)
     if not replays.scored.any():
         return 0
     without, *others = replays.losses([(), *((each,) for each in versions)])
@@ -50,9 +54,9 @@ def helps_over_many_steps(data: FitData, stage: Stage) -> bool:
 class _Replays:
     """A sample of the logs, replayed in order so that hidden state and a correction's memory run on."""
 
-    def __init__(self, data: FitData, members: Array) -> None:
+    def __init__(self, data: FitData, members: Array, draws: int) -> None:
         # A copy of the generator, so that a stage which passes is the same as if it had not been tested.
-        self._data, rng = data, copy.deepcopy(data.rng)
+        self._data, self._draws, rng = data, draws, copy.deepcopy(data.rng)
         rows = np.clip(data.budget.validation / data.budget.step_cost(data.base), _FEWEST_ROWS, _MOST_ROWS)
         self._episodes, longest = data.logs.affordable(int(rows), _LONGEST, rng)
         self._logs = logs = data.logs.beginnings(self._episodes, longest)
@@ -66,26 +70,31 @@ class _Replays:
     def losses(self, candidates: Sequence[tuple[Stage, ...]]) -> Array:
         """Return `(candidates, kinds, groups)`: errors of the observation, and of the reward if it is known.
 
-        They are absolute errors, since a few replays diverge. Every column and step ahead weighs the same.
+        Each is a continuous ranked probability score. Every column and step ahead weighs the same.
         """
         data, logs = self._data, self._logs
         runs = [self._replay(each) for each in candidates]
-        rows = np.flatnonzero(self.scored & np.all([run.valid[0] for run in runs], axis=0))
+        rows = np.flatnonzero(self.scored & np.all([run.valid for run in runs], axis=(0, 1)))
         if not len(rows):
             return np.zeros((len(runs), 1, 0))
-        predicted = np.stack([run.observation[0, rows] for run in runs])
-        errors = np.abs(data.manifold.minus(data.spec, logs.next_observation[None, rows], predicted))
+        real = logs.next_observation[None, rows]
+        errors = np.stack(
+            [_crps(data.manifold.minus(data.spec, real, run.observation[:, rows])) for run in runs]
+        )
         for phase in np.unique(self._phase[rows]):
             alike = self._phase[rows] == phase
             errors[:, alike] /= errors[:, alike].mean(axis=(0, 1)) + 10 * data.rounding
-        stretch = np.unique(np.cumsum(self._phase == 0)[rows], return_index=True, return_inverse=True)
-        by_stretch = [[np.bincount(stretch[2], each.mean(axis=1))] for each in errors]
+        _, firsts, stretch = np.unique(
+            np.cumsum(self._phase == 0)[rows], return_index=True, return_inverse=True
+        )
+        by_stretch = [[np.bincount(stretch, each.mean(axis=1))] for each in errors]
         # Without `score` the simulator's reward may be another than the logs', until a later stage mends it.
         if data.base.can_score:
-            missed = np.abs([np.bincount(stretch[2], (run.reward[0] - logs.reward)[rows]) for run in runs])
+            totals = [np.add.reduceat((run.reward - logs.reward)[:, rows], firsts, axis=1) for run in runs]
+            missed = np.stack([_crps(each) for each in totals])
             missed *= len(rows) / (missed.sum(axis=1).mean() + 1e-6 * np.abs(logs.reward).sum() + 1e-300)
             by_stretch = [[*own, reward] for own, reward in zip(by_stretch, missed, strict=True)]
-        episode = np.unique(logs.episode[rows][stretch[1]], return_inverse=True)[1]
+        episode = np.unique(logs.episode[rows[firsts]], return_inverse=True)[1]
         group = np.unique(independent_groups(episode, _FEWEST_GROUPS), return_inverse=True)[1]
         return np.array([[np.bincount(group, kind) for kind in own] for own in by_stretch])
 
@@ -105,4 +114,14 @@ class _Replays:
             gain = np.maximum(data.observer_gain, 1 / (phase + 1))
             return data.manifold.update(data.spec, predicted, logged, gain)
 
-        return replay(sim, self._logs, self._logs.action[None], rng, observer, reset)
+        return replay(sim, self._logs, np.stack([self._logs.action] * self._draws), rng, observer, reset)
+
+
+def _crps(errors: Array) -> Array:
+    """Return the fair CRPS (Ferro, 2014) from the errors of draws, on the first axis.
+
+    For one draw it is the absolute error. Noise of the right size lowers it, and too much raises it.
+    """
+    pairs = list(combinations(errors, 2))
+    spread = sum(np.abs(first - second) for first, second in pairs) / max(len(pairs), 1)
+    return np.abs(errors).mean(axis=0) - spread / 2

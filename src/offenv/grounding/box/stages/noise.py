@@ -13,9 +13,11 @@ from offenv.grounding.box.bootstrap import BlockSampler, ResidualBootstrap, upda
 from offenv.grounding.box.data import FitData, PredictedSteps
 from offenv.grounding.box.extrapolation import extrapolation_share
 from offenv.grounding.box.stage import Prediction, Stage
+from offenv.grounding.box.validation import best_over_many_steps
 from offenv.learning.significance import significant, total_and_error
 from offenv.storage.archive import stored
 
+_SHARES = (1.0, 0.5, 0.25)  # of the residuals' size, that are tried over many steps
 _MOST_DRAWS = 16  # averaging this many leaves a quarter of the simulator's noise
 _CLEAR = 4.0  # standard errors by which the real noise must differ from a random simulator's, in any column
 
@@ -44,6 +46,11 @@ class NoiseStage(Stage):
         bootstrap = ResidualBootstrap.fit(
             steps.residual * share, steps.noise_covariates, actions, steps.rows, shortest_block
         )
+        # At contacts much of a residual is the observer's own error, which a rollout does not have.
+        if bootstrap is not None:
+            versions = [cls(bootstrap.shrunk(each), draws, bool(gain < 1)) for each in _SHARES]
+            best = best_over_many_steps(data, versions, steps.rows.split.held_out_by, random=True)
+            bootstrap = None if best is None else versions[best].bootstrap
 
         def draw_noise(repeat: int) -> Array:
             noise, n = steps.sim_noise(repeat, draws), len(steps.kept)
