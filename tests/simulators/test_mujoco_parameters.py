@@ -12,7 +12,7 @@ from offenv.simulators.open import open_simulator
 
 RNG = np.random.default_rng(0)
 STIFF = 'solimpfriction="0.999 0.999"'
-NOT_IN_MJCF = ("latency", "load_friction", "encoder_offset")
+NOT_IN_MJCF = ("speed_lag", "latency", "load_friction", "encoder_offset")
 
 
 def beside_nominal(sim, actions, values):
@@ -91,12 +91,12 @@ def test_latency_delays_commands_by_any_time(tmp_path, substeps_late):
         return stepped(ARM, late.reshape(-1, 4, 2).mean(axis=1), substeps=1)[3::4]
 
     assert_allclose(beside_nominal(sim, actions, {"latency": latency}), expected([0.3, 0]), atol=1e-9)
-    # A copy that is synced into a motion was not at rest before it.
+    # A replay, which begins with a sync, must begin as an episode does.
     state, observation = sim.reset(1, RNG, {"latency": np.array([latency])})
     state = sim.sync(state, observation + 1e-12)
     for action in actions:
         state, observation, *_ = sim.step(state, action, RNG)
-    assert_allclose(observation[0], expected(actions[0, 0])[-1], atol=1e-7)
+    assert_allclose(observation[0], expected([0.3, 0])[-1], atol=1e-7)
 
 
 def test_friction_grows_with_the_actuators_force(tmp_path):
