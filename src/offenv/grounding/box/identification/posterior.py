@@ -17,7 +17,7 @@ _FLAT = 0.5  # a coordinate is flat if the logs leave this share of its prior's 
 _BISECTIONS = 3  # to find where a flat coordinate begins to matter
 _CLEAR = 2.0  # standard errors by which a draw must fit worse than expected, to be refused
 # What a refused draw is shrunk by in turn: its steps along the other coordinates, and along the flat ones.
-_LADDER = ((1.0, 1.0), (0.5, 1.0), (0.2, 1.0), (0.2, 0.3), (0.05, 0.05))
+_LADDER = ((1.0, 1.0), (0.5, 1.0), (0.2, 1.0), (0.2, 0.3))
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,10 +48,7 @@ class Posterior:
     @property
     def flat(self) -> Array:
         """Which coordinates the logs say next to nothing of, near the fitted point."""
-        model, prior = self.model, np.diag(self.space.prior_precision)
-        # A coordinate that is flat on one side only has no curvature, but may have borrowed information.
-        curvature = np.diag(model.curvatures.sum(axis=0)) / model.dispersion
-        return (np.minimum(np.diag(model.information), curvature) + prior) * _FLAT**2 < prior
+        return np.diag(self.model.precision) * _FLAT**2 < np.diag(self.space.prior_precision)
 
     def narrowed(self, fit: GaussNewton) -> "Posterior":
         """Pull in the bounds of flat groups to where the logs begin to object, by bisection.
@@ -72,7 +69,7 @@ class Posterior:
             allowed[open_] = np.where(fits, trial[open_], allowed[open_])
             refused[open_] = np.where(fits, refused[open_], trial[open_])
             open_, trial = open_ & (allowed < 1), (allowed + refused) / 2
-        low, high = (ways * (1 - allowed[:, None])).reshape(2, len(groups), len(point)).sum(axis=1)
+        low, high = (ways * (1 - refused[:, None])).reshape(2, len(groups), len(point)).sum(axis=1)
         return replace(self, low=self.low - low, high=self.high - high)
 
     def draw_members(self, fit: GaussNewton, rng: np.random.Generator) -> Array:
