@@ -109,6 +109,15 @@ def test_friction_grows_with_the_actuators_force(tmp_path):
     assert_allclose(beside_nominal(sim, actions, {"load_friction/elbow": 0.3}), expected, atol=1e-9)
 
 
+def test_a_lossy_gearbox_still_gives_its_rated_torque(tmp_path):
+    wheel = """<mujoco><worldbody><body><joint name="axle" damping="1"/><geom size="0.1"/></body></worldbody>
+    <actuator><position joint="axle" kp="100" forcerange="-2 2" ctrlrange="-99 99"/></actuator></mujoco>"""
+    reached = beside_nominal(
+        simulator(tmp_path, wheel), np.full((60, 1, 1), 99.0), {"load_friction/axle": 0.6}
+    )
+    assert reached[-1, 1] == pytest.approx(2, rel=0.01)  # the speed at which damping takes all of the torque
+
+
 def test_an_encoder_offset_is_added_to_readings_and_taken_off_by_sync(tmp_path):
     sim, offset = simulator(tmp_path, ARM), np.array([0, 0.05, 0, 0])
     actions = actions_for(sim)

@@ -124,7 +124,8 @@ def _left_out(values: Mapping[str, float], physics: Physics) -> Iterator[str]:
     if shares := of(LOAD_FRICTION):
         yield (
             "The model file does not hold friction that grows with load: add to each joint's frictionloss "
-            f"this share of the size of its actuator force: {shares}."
+            f"this share of the size of its actuator force: {shares}. "
+            "Then divide its torque limit by 1 less that share."
         )
     if offsets := of(ENCODER_OFFSET):
         yield f"The model file does not hold the encoder offsets: add them to the joint positions: {offsets}."

@@ -20,6 +20,7 @@ from offenv.simulators.mujoco.robot import Robot
 # MuJoCo's default, 0.9, lets a joint creep under a steady load that real dry friction would hold.
 # A solver that is allowed only a few iterations does not converge on the stiffer value.
 _STIFF_IMPEDANCE, _FIRM_IMPEDANCE, _ENOUGH_ITERATIONS = 0.999, 0.99, 20
+_LEAST_EFFICIENCY = 0.01  # keeps the limits finite for a gearbox that locks
 
 
 class Fields:
@@ -28,6 +29,7 @@ class Fields:
         self._quantities = quantities_of(robot, dt, encoders)
         self.free_parameters = {name: each.parameter for name, each in self._quantities.items()}
         self._force_ranges = robot.model.actuator_forcerange.copy()
+        self._driving = [each for each in robot.actuators if each.joint is not None]
         self._servos = [each for each in robot.actuators if each.is_servo and each.joint is not None]
         for actuator in robot.actuators:
             if actuator.force_limit is None:
@@ -52,6 +54,21 @@ class Fields:
             )
         derived = self._stiff_friction(fields, n) | self._new_limits(fields) | self._misled_servos(fields, n)
         return fields | derived, differs
+
+    def limits_before_friction(self, fields: Mapping[str, Array], shares: Array) -> dict[str, Array]:
+        """Raise the torque limits by what `load_friction` takes, since a gearbox is rated at its output.
+
+        Otherwise a lossy gearbox would stall under loads that the real one lifts.
+        """
+        model, efficiency = self._model, np.maximum(1 - shares, _LEAST_EFFICIENCY)
+        of_actuators, of_joints = (
+            np.array(fields.get(name, self._nominal(name, len(shares))))
+            for name in ("actuator_forcerange", "jnt_actfrcrange")
+        )
+        for each in self._driving:
+            of_actuators[:, each.index] /= efficiency[:, model.jnt_dofadr[each.joint], None]
+        of_joints /= efficiency[:, model.jnt_dofadr, None]
+        return {"actuator_forcerange": of_actuators, "jnt_actfrcrange": of_joints}
 
     def _checked(self, name: str, value: Array, n: int) -> Array:
         if name not in self.free_parameters:

@@ -86,6 +86,8 @@ class Copies:
         self._physics, model = physics, physics.model
         fields, self.varied = physics.fields.varied(n, parameters or {})
         latency, self._load_friction = fields.pop(LATENCY, None), fields.pop(LOAD_FRICTION, None)
+        if self._load_friction is not None:
+            fields |= physics.fields.limits_before_friction(fields, self._load_friction)
         self.encoder_offsets = fields.pop(ENCODER_OFFSET, np.zeros((n, model.nq)))
         self._delay = (
             None if latency is None else DelayLine(latency[:, 0], model.opt.timestep, physics.substeps)
