@@ -14,7 +14,7 @@ from offenv.core.diagnostics import Diagnostic
 from offenv.core.protocols import Policy
 from offenv.core.seeds import stream
 from offenv.core.words import counted, listed
-from offenv.estimators.doubly_robust import BiasCorrection, doubly_robust_correction
+from offenv.estimators.doubly_robust import LARGE, BiasCorrection, doubly_robust_correction
 from offenv.estimators.multi_step import multi_step_error
 from offenv.estimators.problem import Estimator, MultiStepError, Problem, RawEstimate
 from offenv.estimators.standard_error import model_error, standard_error
@@ -23,8 +23,7 @@ from offenv.grounding.traces import replay_traces
 from offenv.rollouts.run import Rollouts, roll_out
 from offenv.rollouts.starts import require_sync
 
-# Two limits beyond which the verdict is "weak". Both are judgements, not fitted values.
-_LARGE_CORRECTION = 0.1  # a doubly robust correction, as a share of the mean absolute return
+# Beyond this the verdict is "weak". It is a judgement, not a fitted value.
 _LARGE_MULTI_STEP_ERROR = 0.5  # as a share of the real motion
 
 
@@ -59,6 +58,7 @@ def prepare(problem: Problem) -> Estimator:
             )
         if not budget.quick:
             bias = doubly_robust_correction(problem, held_out, rollouts.occupancy, stream(seed, "paired"))
+            bias = bias.checked_against(rollouts.value, rollouts.returns, simulated.returns)
         return RawEstimate(
             rollouts.value + bias.shrunk,
             standard_error(problem, simulated, rollouts, bias, multi_step, held_out.cause_found),
@@ -100,7 +100,14 @@ def _about_the_fit(model: Model, error: MultiStepError | None) -> Iterator[Diagn
 
 
 def _about_the_bias(bias: BiasCorrection, rollouts: Rollouts) -> Iterator[Diagnostic]:
-    if abs(bias.shrunk) > _LARGE_CORRECTION * np.abs(rollouts.returns).mean():
+    if bias.out_of_range:
+        yield Diagnostic(
+            "bias-out-of-range",
+            "The corrected simulator misses held-out steps where this policy goes, by too much to correct. "
+            f"The real return is likely {'higher' if bias.bias > 0 else 'lower'} than this estimate.",
+            "fatal",
+        )
+    elif abs(bias.shrunk) > LARGE * np.abs(rollouts.returns).mean():
         yield Diagnostic(
             "large-bias-correction",
             "The corrected simulator still misses held-out steps where this policy goes. The doubly robust "

@@ -42,6 +42,8 @@ def standard_error(
     sampling = min(bias.standard_error, cap * on_policy)
     shared = _shared_bias(problem, abs(rollouts.value - simulated.value), bias, multi_step)
     largest = max(spread, sampling, shared, model_error(multi_step, rollouts.returns))
+    if bias.out_of_range:
+        largest = max(largest, min(abs(bias.bias), float(np.abs(rollouts.returns).mean())))
     return math.hypot(largest, rollouts.standard_error)
 
 
