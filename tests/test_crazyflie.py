@@ -1,6 +1,5 @@
 """The example, on a few of the real flights. They are other people's data, so they are not in the project."""
 
-import importlib
 import os
 import sys
 import tarfile
@@ -29,9 +28,8 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture
-def example(monkeypatch):
-    monkeypatch.syspath_prepend(EXAMPLE)
-    return importlib.import_module
+def example(importer):
+    return importer(EXAMPLE)
 
 
 def test_the_drone_hovers_and_rolls_as_its_equations_say(example):

@@ -1,6 +1,5 @@
 """The example, on the real runs. They are other people's data, so they are not in the project."""
 
-import importlib
 import os
 from pathlib import Path
 
@@ -15,9 +14,8 @@ pytestmark = pytest.mark.skipif(not FOLDER.exists(), reason="no runs: set DOUBLE
 
 
 @pytest.fixture
-def example(monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "examples" / "double_pendulum")
-    return importlib.import_module("swing_up")
+def example(importer):
+    return importer(ROOT / "examples" / "double_pendulum")("swing_up")
 
 
 @pytest.mark.parametrize(("name", "seconds"), [("acrobot", 8.5), ("pendubot", 8.6)])

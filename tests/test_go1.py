@@ -1,8 +1,6 @@
 """The Go1 example. Its model and policy are other people's files, so they are not in the project."""
 
-import importlib
 import os
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -20,12 +18,8 @@ pytestmark = pytest.mark.skipif(
 
 
 @pytest.fixture
-def example(monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "examples" / "go1")
-    names = ("policy", "task", "stand_in")
-    yield [importlib.import_module(name) for name in names]
-    for name in names:
-        del sys.modules[name]
+def example(importer):
+    return [*map(importer(ROOT / "examples" / "go1"), ("policy", "task", "stand_in"))]
 
 
 @pytest.mark.parametrize("job", ["A", "B"])

@@ -63,15 +63,10 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture
-def example(monkeypatch):
-    monkeypatch.syspath_prepend(EXAMPLE)
-    names = ("arm", "run", "baseline", "race")  # other examples have a `run` too
-    for name in names:
-        monkeypatch.delitem(sys.modules, name, raising=False)
-    monkeypatch.setattr(importlib.import_module("arm"), "STEPS", STEPS)
-    yield importlib.import_module
-    for name in names:
-        sys.modules.pop(name, None)
+def example(importer, monkeypatch):
+    load = importer(EXAMPLE)
+    monkeypatch.setattr(load("arm"), "STEPS", STEPS)
+    return load
 
 
 @pytest.fixture

@@ -1,15 +1,13 @@
 """The arithmetic of the race against the peers, and offenv's own lane. The peers are not installed here."""
 
-from importlib import import_module
 from pathlib import Path
 
 import pytest
 
 
 @pytest.fixture
-def module(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks" / "peers")
-    return import_module
+def module(importer):
+    return importer(Path(__file__).parents[2] / "benchmarks" / "peers")
 
 
 def run(name, *points):
