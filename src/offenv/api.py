@@ -8,6 +8,7 @@ import gymnasium
 import numpy as np
 
 from offenv.checks.mistakes import find_mistakes
+from offenv.checks.screening import screen, with_mistakes
 from offenv.core.backtest import Backtest
 from offenv.core.budget import FULL
 from offenv.core.comparison import Comparison
@@ -17,12 +18,12 @@ from offenv.core.options import BacktestOptions, GroundOptions, Options, check_o
 from offenv.core.protocols import PolicyWithMemory, Simulator
 from offenv.core.results import Estimate
 from offenv.core.seeds import stream
+from offenv.core.transitions import Transitions
 from offenv.grounding.choice import require_fittable
 from offenv.grounding.fit import fit_model
 from offenv.grounding.saved import Saved
 from offenv.grounding.simulator import GroundedSimulator
 from offenv.grounding.traces import replay_traces
-from offenv.logs.prepare import prepare
 from offenv.logs.read import Source
 from offenv.parallel.dask_workers import workers_of
 from offenv.parallel.workers import ThisProcess
@@ -111,7 +112,7 @@ def backtest(
     """
     checked, names = check_options(options, BacktestOptions), list(_named(policies))
     workers, study = workers_of(client), Study(policies, sim, logs, checked)
-    returns, folds = real_returns(study.logs, study.objective, names), []
+    returns, folds = real_returns(_with_known_returns(study.logs, names), study.objective, names), []
     for fold in range(count := min(checked["folds"], len(names))):
         held_out = names[fold::count]
         folds.append(
@@ -137,16 +138,28 @@ def ground(sim: SimulatorLike, logs: Source, **options: Unpack[GroundOptions]) -
     base = open_simulator(sim, chosen)
     require_sync(base, "Grounding")
     require_fittable(base, chosen)
-    transitions = prepare(logs, base)
+    screened = screen(logs, base)
+    transitions = screened.logs
     with serial_algebra():
-        mistakes = find_mistakes(base, transitions, seed, FULL)
+        mistakes = with_mistakes(screened.diagnostics, find_mistakes(base, transitions, seed, FULL))
         for each in mistakes:
             if each.severity != "note":
                 warn(f"{each.message} Until then, do not rely on this grounded simulator.")
         with naming_likely_cause(mistakes):
             grounding = fit_model(base, transitions, seed, FULL)
         traces = replay_traces(base, grounding, transitions, seed, FULL)
-        return GroundedSimulator(base, Saved.of(base, grounding, transitions, mistakes, chosen, traces))
+        return GroundedSimulator(base, Saved.of(base, grounding, screened, mistakes, chosen, traces))
+
+
+def _with_known_returns(logs: Transitions, names: list[str]) -> Transitions:
+    known = logs.only(logs.return_known[logs.episode]) if logs.return_known.any() else None
+    for name in names:
+        if name in logs.controllers and (known is None or name not in known.controllers):
+            raise InputError(
+                f"A sensor fails in every episode of {name!r}, so its real return is unknown. Leave that "
+                "policy out. `offenv inspect` names the steps."
+            )
+    return known or logs
 
 
 def _named(policies: Mapping[str, PolicyLike]) -> Mapping[str, PolicyLike]:

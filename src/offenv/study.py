@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from offenv.checks.mistakes import find_mistakes
+from offenv.checks.screening import screen, with_mistakes
 from offenv.core.arrays import Array
 from offenv.core.budget import Budget
 from offenv.core.cores import serial_algebra, usable_cores
@@ -55,7 +56,7 @@ class _Fit:
     """The work on one fold's logs that no policy affects. It is done on one worker and sent to the others."""
 
     episodes: Array | None
-    mistakes: list[Diagnostic]
+    mistakes: list[Diagnostic]  # in the set-up, and faults in the logs
     fits: dict[str, Any]
 
 
@@ -104,19 +105,20 @@ class Study:
             require_fittable(self._simulator, self._chosen)
         self.objective = objective_for(options["gamma"], options["horizon"], self._simulator.step_limit)
         self._opened = self._open_policies()
-        self.logs = prepare(logs, self._simulator)
+        screened = screen(logs, self._simulator)
         if options["starts"] == "logs":
             require_sync(self._simulator, "Starting from the logs")
         self._recorded = {name: self._read_rollouts(name, episodes) for name, episodes in elsewhere.items()}
         for name, policy in self._opened.items():
             if not elsewhere:
                 dry_run(policy, self._simulator, stream(self.seed, "rehearsal"))
-            warn_if_unscaled(policy, self._simulator.spec, self.logs, _called(name))
+            warn_if_unscaled(policy, self._simulator.spec, screened.logs, _called(name))
         self._given: dict[str, Any] = {}
         if saved is not None:
-            self._given["grounding"] = saved.grounding_for(self._simulator, self.logs, saved_name)
+            self._given["grounding"], screened = saved.grounding_for(self._simulator, screened, saved_name)
             if saved.traces is not None:
                 self._given["traces"] = saved.traces
+        self.logs, self._faults = screened.logs, screened.diagnostics
         self._latest: tuple[_Fit, Problem, Estimator] | None = None
 
     def _open_simulator(self) -> BatchedSimulator:
@@ -155,7 +157,8 @@ class Study:
     def _fit(self, episodes: Array | None) -> _Fit:
         with serial_algebra():
             fit = _Fit(episodes, [], dict(self._given))
-            fit.mistakes = find_mistakes(self._simulator, self._problem(fit).logs, self.seed, self._budget)
+            mistakes = find_mistakes(self._simulator, self._problem(fit).logs, self.seed, self._budget)
+            fit.mistakes = with_mistakes(self._faults, mistakes)
             with naming_likely_cause(fit.mistakes):
                 self._prepared(fit)
             return fit

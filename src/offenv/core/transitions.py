@@ -21,12 +21,13 @@ class Transitions:
     reward: Array
     terminated: Array
     next_observation: Array
-    next_known: Array  # false on a last step whose outcome was not logged
+    next_known: Array  # false where the outcome was not logged, or the step was left out as faulty
     lengths: Array  # (episodes,)
     controllers: tuple[str | None, ...]  # (episodes,)
     observation_names: tuple[str, ...] = ()  # as the user knows the columns
     action_names: tuple[str, ...] = ()
     origins: Array | None = None  # (episodes,), if they were selected from other logs
+    spoilt: tuple[int, ...] = ()  # the `numbers` of episodes that lost so much that their returns are unknown
 
     def __len__(self) -> int:
         return len(self.reward)
@@ -39,6 +40,15 @@ class Transitions:
     def numbers(self) -> Array:
         """Each episode's number in the logs as the user gave them."""
         return np.arange(self.episodes) if self.origins is None else self.origins
+
+    @property
+    def return_known(self) -> Array:
+        """Whether each episode's rewards are the real ones, as far as it goes."""
+        return ~np.isin(self.numbers, self.spoilt)
+
+    @cached_property
+    def last_rows(self) -> Array:
+        return np.cumsum(self.lengths) - 1
 
     @cached_property
     def first_rows(self) -> Array:
@@ -83,6 +93,11 @@ class Transitions:
         kept = np.cumsum(lengths) <= count * longest
         rows = [np.arange(first, first + n) for first, n in zip(firsts[kept], lengths[kept], strict=True)]
         return self.select(np.concatenate(rows), lengths[kept], self.episode[firsts[kept]])
+
+    def only(self, rows: Array) -> "Transitions":
+        """The rows of a mask, which has the first steps of each episode, or none of them."""
+        lengths = np.bincount(self.episode[rows], minlength=self.episodes)
+        return self if rows.all() else self.select(rows, lengths[lengths > 0], np.flatnonzero(lengths))
 
     def select(self, rows: Array, lengths: Array, episodes: Array) -> "Transitions":
         """Some rows, as episodes of these lengths, each taken from one of `episodes`."""

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Discrete
 
+from offenv.checks.screening import Screened
 from offenv.core.arrays import Array, digest
 from offenv.core.diagnostics import Diagnostic
 from offenv.core.errors import InputError
 from offenv.core.protocols import BatchedSimulator
 from offenv.core.seeds import stream
 from offenv.core.spec import Space
-from offenv.core.transitions import Transitions
 from offenv.grounding.choice import Choice, StoredChoice, as_stored, in_words
 from offenv.grounding.corrected import OutOfFoldPredictions
 from offenv.grounding.fit import Grounding, Model
@@ -72,18 +72,19 @@ class Saved:
         cls,
         base: BatchedSimulator,
         grounding: Grounding,
-        logs: Transitions,
+        screened: Screened,
         diagnostics: list[Diagnostic],
         chosen: Choice,
         traces: Traces | None,
     ) -> "Saved":
+        logs = screened.logs
         rows = np.linspace(0, len(logs) - 1, min(base.max_batch, 16)).astype(int)
         observation, action = logs.observation[rows], logs.action[rows]
         reached, reward = (
             once if np.allclose(once, again, rtol=1e-6, atol=1e-7) else None
             for once, again in zip(*(_step_once(base, observation, action, s) for s in (0, 1)), strict=True)
         )
-        evidence = _Evidence(_digest_of(logs, base), grounding.held_out, grounding.sample, reward)
+        evidence = _Evidence(_digest_of(screened, base), grounding.held_out, grounding.sample, reward)
         probe = _Probe(observation, action, reached)
         freed = as_stored(chosen) if base.free_parameters else ()
         return cls(
@@ -150,8 +151,13 @@ class Saved:
             f"This simulator does not step like the one that {name} corrects. If it changed, ground it again."
         )
 
-    def grounding_for(self, base: BatchedSimulator, logs: Transitions, name: object) -> Grounding:
-        """Return the grounding for reuse. Refuse another simulator or other logs, where it would mislead."""
+    def grounding_for(
+        self, base: BatchedSimulator, screened: Screened, name: object
+    ) -> tuple[Grounding, Screened]:
+        """Return the grounding for reuse, and the logs that its rows refer to.
+
+        Refuse another simulator or other logs, where it would mislead.
+        """
         if (reason := self.mismatch(base, name)) is not None:
             raise InputError(reason)
         if self.evidence is None:
@@ -159,14 +165,19 @@ class Saved:
                 f"{name} is of format_version 1, which runs as a simulator but has no held-out errors to "
                 "build an interval on. Ground it again."
             )
-        if self.evidence.logs != _digest_of(logs, base) or self.scored != base.can_score:
+        if screened.changes and self.evidence.logs != _digest_of(screened, base):
+            screened = screened.undone(name)  # earlier releases fitted every row
+        if self.evidence.logs != _digest_of(screened, base) or self.scored != base.can_score:
             raise InputError(f"{name} was grounded on other logs or rewards. Pass those, or ground it again.")
-        return Grounding(self.model, self.evidence.held_out, self.evidence.sample)
+        return Grounding(self.model, self.evidence.held_out, self.evidence.sample), screened
 
 
-def _digest_of(logs: Transitions, base: BatchedSimulator) -> str:
+def _digest_of(screened: Screened, base: BatchedSimulator) -> str:
+    """Values that stand in for faulty ones are not digested: their last digits differ between machines."""
+    logs = screened.given if screened.changes else screened.logs
     rewards = [] if base.can_score else [logs.reward, logs.terminated]
-    return digest([logs.observation, logs.action, logs.next_observation, logs.lengths, *rewards])
+    values = [logs.observation, logs.action, logs.next_observation, logs.lengths]
+    return digest([*values, *rewards, *screened.changes])
 
 
 def _step_once(base: BatchedSimulator, observation: Array, action: Array, seed: int) -> tuple[Array, Array]:

@@ -1,7 +1,7 @@
 """`prepare`: logs, checked against a simulator, as the flat arrays that estimators use."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -19,24 +19,30 @@ from offenv.logs.scoring import rescore
 _CLEARLY_SHORTER = 0.8
 
 
-def prepare(source: Source, sim: BatchedSimulator) -> Transitions:
-    """Call this once for an evaluation: it gives the warnings about the logs."""
+def prepare(
+    source: Source, sim: BatchedSimulator, clean: Callable[[Transitions], Transitions] | None = None
+) -> Transitions:
+    """Call this once for an evaluation: it gives the warnings about the logs.
+
+    `clean` comes before the simulator's `score`, which would take a wild reading for the end of an episode.
+    """
     logs = in_parts_order(read_logs(source), sim.spec)
     logged = _flatten(logs, sim.spec)
     check_column_order(logs, sim.spec)
     check_clock(logs, sim.spec.dt)
+    if not sim.can_score:
+        _require_rewards(logs)
+    steps = cleaned = logged if clean is None else clean(logged)
 
     def locate(row: int) -> str:
-        index = int(logged.episode[row])
-        return f"{describe(index, logs[index].source)}, step {logged.time[row]}"
+        index = int(cleaned.numbers[cleaned.episode[row]])
+        return f"{describe(index, logs[index].source)}, step {cleaned.time[row]}"
 
-    steps, terminated = logged, np.array([episode.terminations[-1] for episode in logs])
+    terminated = np.array([episode.terminations[-1] for episode in logs])
     if sim.can_score:
-        steps, scored_terminated = rescore(logged, sim, locate)
-        terminated |= scored_terminated
-    else:
-        _require_rewards(logs)
-    warn_of_uneven_cut_offs(logged.lengths[~terminated], sim.step_limit)
+        steps, scored_terminated = rescore(cleaned, sim, locate)
+        terminated[cleaned.numbers] |= scored_terminated
+    warn_of_uneven_cut_offs(logged.lengths[cleaned.numbers[~terminated[cleaned.numbers]]], sim.step_limit)
     return steps
 
 
