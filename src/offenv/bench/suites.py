@@ -12,6 +12,7 @@ from offenv.bench.cells import FORMAT_VERSION, Cell, Measured, options_of
 from offenv.bench.coverage import ARM, COVERAGE_TASKS, SEEN, arm_task, coverage_rows
 from offenv.bench.exact import EXACT_TASKS
 from offenv.bench.gaps import GAP_TASKS, NO_GAP_TASKS
+from offenv.bench.generated.suite import GENERATED_SUITES, run_generated
 from offenv.bench.overhead import measure_overhead
 from offenv.bench.paper.plan import EXPERIMENTS
 from offenv.bench.paper.run import run_paper
@@ -57,8 +58,8 @@ def run_suite(
     methods = methods and list(dict.fromkeys(methods))
     if name in ("all", *EXPERIMENTS):
         return run_paper(name, methods, episodes, seeds, results, figures, client)
-    if name not in (*_TIMED, *_STRAYING, *WALKING_SUITES, *SUITES):
-        names = ", ".join(["all", *EXPERIMENTS, *_TIMED, *_STRAYING, *WALKING_SUITES, *SUITES])
+    if name not in (others := (*_TIMED, *_STRAYING, *WALKING_SUITES, *GENERATED_SUITES, *SUITES)):
+        names = ", ".join(["all", *EXPERIMENTS, *others])
         raise InputError(f"There is no benchmark {name!r}. Choose one of {names}.")
     if figures is not None:
         raise InputError(f"The benchmark {name!r} has no figures. Leave --figures out.")
@@ -70,6 +71,9 @@ def run_suite(
 
     if name in WALKING_SUITES:
         return run_walkers(name, methods, episodes, seeds, Store(results, client))
+
+    if name in GENERATED_SUITES:
+        return run_generated(name, methods, episodes, seeds, Store(results, client))
 
     if name in _STRAYING:
         measure, usual_episodes, usual_seeds = _STRAYING[name]

@@ -1,12 +1,13 @@
 """A simulator, a simulated stand-in for the real system, and policies: a problem whose answer is known."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from offenv.core.arrays import Array
 from offenv.core.episodes import Episode, Logs
 from offenv.core.objective import Objective
 from offenv.core.protocols import BatchedSimulator, Policy
@@ -44,11 +45,9 @@ class Task:
         real, rng = open_simulator(self.real), stream(0, "truth")
         policy = open_policy(self.policy, real.spec)
         steps = Objective(self.gamma, None if math.isinf(self.horizon) else int(self.horizon)).steps
-        returns = [
-            np.asarray(episode.rewards) @ self.gamma ** np.arange(len(episode))
-            for n in _batch_sizes(episodes, real)
-            for episode in _log(policy, real, n, steps, None, rng)
-        ]
+        returns = np.concatenate(
+            [_returns(policy, real, n, steps, self.gamma, rng) for n in _batch_sizes(episodes, real)]
+        )
         return float(np.mean(returns)), float(np.std(returns) / math.sqrt(episodes))
 
 
@@ -56,21 +55,37 @@ def _batch_sizes(total: int, sim: BatchedSimulator) -> list[int]:
     return np.diff([*range(0, total, sim.max_batch), total]).tolist()
 
 
-def _log(
-    policy: Policy, real: BatchedSimulator, n: int, length: int, name: str | None, rng: np.random.Generator
-) -> list[Episode]:
+def _play(
+    policy: Policy, real: BatchedSimulator, n: int, length: int, rng: np.random.Generator
+) -> Iterator[tuple[Array, ...]]:
+    """Yield each step: who is running, the observation, action, reward, termination and next observation."""
     state, observation = real.reset(n, rng)
-    memory, alive, lengths = policy.reset(n), np.ones(n, bool), np.zeros(n, int)
-    seen, steps = [observation], []
-    while alive.any() and len(steps) < length:
+    memory, alive = policy.reset(n), np.ones(n, bool)
+    for _ in range(length):
         memory, action = policy.act(memory, observation, rng)
-        state, observation, reward, terminated = real.step(state, action, rng, alive)
-        seen.append(observation)
-        steps.append((action, reward, terminated))
-        lengths += alive
-        alive = alive & ~terminated
-    observations = np.stack(seen, axis=1)
-    actions, rewards, terminations = (np.stack(column, axis=1) for column in zip(*steps, strict=True))
+        state, reached, reward, terminated = real.step(state, action, rng, alive)
+        yield alive, observation, action, reward, terminated, reached
+        if not (alive := alive & ~terminated).any():
+            return
+        observation = reached
+
+
+def _returns(
+    policy: Policy, real: BatchedSimulator, n: int, length: int, gamma: float, rng: np.random.Generator
+) -> Array:
+    returns = np.zeros(n)
+    for time, (alive, _, _, reward, _, _) in enumerate(_play(policy, real, n, length, rng)):
+        returns[alive] += gamma**time * reward[alive]
+    return returns
+
+
+def _log(
+    policy: Policy, real: BatchedSimulator, n: int, length: int, name: str, rng: np.random.Generator
+) -> list[Episode]:
+    alive, seen, actions, rewards, terminations, reached = (
+        np.stack(column, axis=1) for column in zip(*_play(policy, real, n, length, rng), strict=True)
+    )
+    observations, lengths = np.concatenate([seen[:, :1], reached], axis=1), alive.sum(axis=1)
     return [
         Episode(observations[i, : t + 1], actions[i, :t], rewards[i, :t], terminations[i, :t], policy=name)
         for i, t in enumerate(lengths)

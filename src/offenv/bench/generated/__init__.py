@@ -1,0 +1,1 @@
+"""Families of system whose faults, logs and target policies are drawn at random."""
