@@ -45,7 +45,6 @@ def main() -> None:
             files.extractall(folder, filter="data")
         for name in ("generated", "walking"):
             shutil.copytree(ROOT / BENCH / name, folder / BENCH / name, dirs_exist_ok=True)
-        shutil.copy(ROOT / BENCH / "task.py", folder / BENCH)
         environment = os.environ | {"PYTHONPATH": str(Path(folder) / "src")}
         subprocess.run([sys.executable, "-c", RUN, arguments.results], env=environment, check=True)
 
