@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from offenv.checks.faults.cleaning import clean
 from offenv.core.arrays import Array
 from offenv.core.cores import serial_algebra
 from offenv.core.diagnostics import Diagnostic, verdict_of
@@ -47,9 +48,9 @@ def screen(source: Source, sim: BatchedSimulator) -> Screened:
     """
     episodes, given, found, changes = read_logs(source), [], [], []
 
-    def clean(logged: Transitions) -> Transitions:
+    def without_faults(logged: Transitions) -> Transitions:
         with serial_algebra():
-            cleaned, diagnostics = logged, []
+            cleaned, diagnostics = clean(logged, sim.spec, sim)
         given.append(logged)
         found.extend(diagnostics)
         if cleaned is not logged:
@@ -60,7 +61,7 @@ def screen(source: Source, sim: BatchedSimulator) -> Screened:
         with warnings.catch_warnings(action="ignore"):  # they have been shown
             return prepare(episodes, sim)
 
-    logs = prepare(episodes, sim, clean)
+    logs = prepare(episodes, sim, without_faults)
     return Screened(logs, tuple(found), given[0], tuple(changes), unscreened)
 
 

@@ -16,6 +16,8 @@ def describe_inspection(found: Mapping[str, Any]) -> str:
     lines = _what_was_read(found) if found["episodes"] else [f"{found['path']} gives no episodes yet."]
     if found["problems"]:
         lines += ["", "Problems:", *text.bullets(found["problems"])]
+    if faults := [_printable(each["message"]) for each in found["diagnostics"]]:
+        lines += ["", "Faults, and what an evaluation does about them:", *text.bullets(faults)]
     if not found["episodes"]:
         rows = [("Column", "Least", "Most", "Hz")] + [
             (

@@ -164,11 +164,12 @@ def inspect(
 ) -> None:
     """Show what some logs hold, and suggest a mapping of their columns."""
     with working():
+        from offenv.checks.inspection import faults_in
         from offenv.logs.inspection import inspect_logs
 
         if logs is None:
             raise InputError("The logs are missing. Give their path, or a --study that has them.")
-        found = inspect_logs(Path(logs), options.for_read_logs())
+        found = inspect_logs(Path(logs), options.for_read_logs(), faults_in)
     show(describe_inspection(found), found, options.as_json)
     raise typer.Exit(BAD_INPUT * found["refused"])
 

@@ -1,14 +1,16 @@
 """What some logs hold, what is wrong with them, and how their columns might be mapped."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from offenv.core.arrays import Array
+from offenv.core.diagnostics import Diagnostic
 from offenv.core.episodes import Logs
 from offenv.core.errors import InputError, InputWarning
 from offenv.core.results import FORMAT_VERSION
@@ -29,8 +31,13 @@ _CELLS_SURVEYED = 2_000_000
 _OPTIONAL = ("terminated", "truncated", "success", "policy", "reward", "time", "episode")
 
 
-def inspect_logs(path: Path, options: dict[str, Any]) -> dict[str, Any]:
-    """Ready for JSON. Where the options name no observation or action, a guess at the mapping is tried."""
+def inspect_logs(
+    path: Path, options: dict[str, Any], faults_in: Callable[[Logs], list[Diagnostic]] | None = None
+) -> dict[str, Any]:
+    """Ready for JSON. Where the options name no observation or action, a guess at the mapping is tried.
+
+    `faults_in` screens the episodes that were read.
+    """
     columns = ColumnMap({role: options.get(role) for role in (*VECTORS, "time")})
     include, exclude = (as_patterns(name, options.get(name) or []) for name in ("include", "exclude"))
     reading = Reading(columns, time_unit=options.get("time_unit"), include=include, exclude=exclude)
@@ -59,6 +66,7 @@ def inspect_logs(path: Path, options: dict[str, Any]) -> dict[str, Any]:
         "available": available,
         "suggested": suggested,
         "problems": problems,
+        "diagnostics": [asdict(each) for each in faults_in(logs)] if logs and faults_in else [],
         "refused": logs is None and not guessed,
         **(_summary(logs) if logs else {"episodes": 0}),
     }

@@ -27,7 +27,7 @@ def prepare(
     `clean` comes before the simulator's `score`, which would take a wild reading for the end of an episode.
     """
     logs = in_parts_order(read_logs(source), sim.spec)
-    logged = _flatten(logs, sim.spec)
+    logged = flatten(logs, sim.spec)
     check_column_order(logs, sim.spec)
     check_clock(logs, sim.spec.dt)
     if not sim.can_score:
@@ -46,7 +46,7 @@ def prepare(
     return steps
 
 
-def _flatten(logs: Logs, spec: EnvSpec) -> Transitions:
+def flatten(logs: Logs, spec: EnvSpec) -> Transitions:
     """Missing rewards are NaN."""
     observations = fit_to_space(logs, "observations", spec.observation_space)
     command = np.concatenate(fit_to_space(logs, "actions", spec.action_space))

@@ -1,0 +1,1 @@
+"""Faults in the logs themselves, one kind a file. docs/dirty-logs.md describes them."""
