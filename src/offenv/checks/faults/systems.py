@@ -131,7 +131,7 @@ def _confirmed(errors: Errors, effect: Effect, strengths: Strengths, pattern: Ar
     inner, inner_error = _within(errors.controller[strengths.parts], strengths.values, pattern)
 
     def shows(own: float, own_error: float, level: float) -> bool:
-        return own / seen > _SURVIVES and abs(own) > level * own_error
+        return bool(own / seen > _SURVIVES and abs(own) > level * own_error)
 
     if shows(slope, error, _CONFIRMED):
         return share if shows(inner, inner_error, _WITHIN) or share > _DECISIVE else 0.0
