@@ -36,6 +36,7 @@ from offenv.rollouts.starts import require_sync
 from offenv.simulators.open import open_simulator
 from offenv.simulators.recorded import AbsentSimulator, RecordedSimulator
 from offenv.simulators.trace import trace
+from offenv.trust.calibration import Calibration
 from offenv.trust.evidence import gather_evidence
 from offenv.trust.ranking import ErrorComponents
 from offenv.trust.verdict import Evaluation, finalize
@@ -74,7 +75,8 @@ class Study:
         """Open and check the input, so that a fault is found before any long fit."""
         check_method(options)
         usable_cores()
-        self._options, self.seed = options, options["seed"]
+        self._options, self.seed = {**options, "calibration": None}, options["seed"]
+        self._calibration = None if options["calibration"] is None else Calibration.of(options["calibration"])
         self._budget = Budget.of(options["quick"], options["max_rollouts"])
         self._chosen, elsewhere = options["parameters"], {}
         if isinstance(sim, RecordedSimulator):
@@ -103,6 +105,8 @@ class Study:
         if self._chosen and not elsewhere:
             require_sync(self._simulator, "Fitting `parameters`")
             require_fittable(self._simulator, self._chosen)
+        if self._calibration is not None:
+            self._calibration.require_method(resolve(options["method"], self._simulator)[0])
         self.objective = objective_for(options["gamma"], options["horizon"], self._simulator.step_limit)
         self._opened = self._open_policies()
         screened = screen(logs, self._simulator)
@@ -115,7 +119,10 @@ class Study:
             warn_if_unscaled(policy, self._simulator.spec, screened.logs, _called(name))
         self._given: dict[str, Any] = {}
         if saved is not None:
-            self._given["grounding"], screened = saved.grounding_for(self._simulator, screened, saved_name)
+            grounding, screened = saved.grounding_for(
+                self._simulator, screened, saved_name, self.seed, self._budget
+            )
+            self._given["grounding"] = grounding
             if saved.traces is not None:
                 self._given["traces"] = saved.traces
         self.logs, self._faults = screened.logs, screened.diagnostics
@@ -176,7 +183,7 @@ class Study:
             )
             method, raw = resolve(self._options["method"], self._simulator)[0], estimator(policy, simulated)
             evaluation = Evaluation(problem, policy, name, method, simulated, raw, fit.mistakes)
-            estimate = finalize(evaluation, self._options["confidence"])
+            estimate = finalize(evaluation, self._options["confidence"], self._calibration)
             estimate = replace(estimate, evidence=gather_evidence(evaluation))
             if fit.episodes is None:  # a backtest's folds only score their predictions
                 estimate = replace(
@@ -190,7 +197,9 @@ class Study:
             logs = logs.beginnings(fit.episodes, len(logs))
         starts = logs.observation[logs.first_rows] if options["starts"] == "logs" else None
         objective, beta, readout = replace(self.objective, starts=starts), options["beta"], options["readout"]
-        return Problem(self._simulator, logs, objective, self.seed, beta, readout, self._budget, fit.fits)
+        return Problem(
+            self._simulator, logs, objective, self.seed, beta, readout, self._budget, fit.fits, self._opened
+        )
 
     def _prepared(self, fit: _Fit) -> tuple[Problem, Estimator]:
         if self._latest is None or self._latest[0] is not fit:

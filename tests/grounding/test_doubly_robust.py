@@ -43,13 +43,3 @@ def test_it_measures_the_bias_of_a_nearly_right_simulator(name):
 def test_only_a_clear_bias_is_applied():
     assert BiasCorrection(2.0, 1.0).shrunk == 0
     assert BiasCorrection(-30.0, 1.0).shrunk == pytest.approx(-29.7)
-
-
-@pytest.mark.parametrize(
-    ("bias", "returns", "applied"),
-    [(150, [200, 700], True), (2000, [200, 700], False), (-400, [200, 700], False), (20, [449, 451], True)],
-)
-def test_a_large_correction_must_stay_among_the_simulated_returns(bias, returns, applied):
-    checked = BiasCorrection(bias, 0.01).checked_against(450.0, np.array(returns))
-    assert checked.shrunk == pytest.approx(bias if applied else 0, abs=0.01)
-    assert checked.out_of_range != applied

@@ -39,10 +39,12 @@ def ensemble(chances, terminates=True):
 def test_members_that_split_between_success_and_failure_are_reported():
     assert (
         "in 2 of 5 corrected simulators most episodes"
-        in next(split_ensemble(ensemble([0, 1, 0, 0.9, 0.1]))).message
+        in next(split_ensemble(ensemble([0, 1, 0, 0.9, 0.1]), 5)).message
     )
-    assert "returns from 0 to 10" in next(split_ensemble(ensemble([0, 1, 0, 1, 0], terminates=False))).message
+    assert (
+        "returns from 0 to 10" in next(split_ensemble(ensemble([0, 1, 0, 1, 0], terminates=False), 5)).message
+    )
 
 
 def test_members_that_agree_on_an_even_chance_are_not_split():
-    assert not list(split_ensemble(ensemble([0.5] * 5)))
+    assert not list(split_ensemble(ensemble([0.5] * 5), 5))

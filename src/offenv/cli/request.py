@@ -51,7 +51,11 @@ class Inputs(LogOptions):
 
     def paths(self) -> list[Path]:
         """Lists the files and folders that the options name, which no output may replace."""
-        return [_file_of(each) for each in (self.study, self.logs, self.sim) if each]
+        return [
+            _file_of(each)
+            for each in (self.study, self.logs, self.sim, self.options.get("calibration"))
+            if each
+        ]
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable
 from dataclasses import fields
 from functools import wraps
+from pathlib import Path
 from typing import Annotated, Any, Literal, get_origin, get_type_hints
 
 import typer
@@ -59,8 +60,7 @@ def takes(
 
 def _flag(name: str, hint: Any) -> inspect.Parameter:
     # The library checks a choice, so that the message is the same from everywhere.
-    flag = Annotated[
-        str if get_origin(hint) is Literal else hint, typer.Option(help=ABOUT[name]["description"])
-    ]
+    hint = Path | None if name == "calibration" else str if get_origin(hint) is Literal else hint
+    flag = Annotated[hint, typer.Option(help=ABOUT[name]["description"])]
     kind, flag = inspect.Parameter.POSITIONAL_OR_KEYWORD, ParametersFlag if name == "parameters" else flag
     return inspect.Parameter(name, kind, default=ABOUT[name]["default"], annotation=flag)

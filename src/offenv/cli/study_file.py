@@ -18,7 +18,7 @@ _COLUMNS, _TEXT_OR_TABLE = str | list[str], str | dict[str, Any]
 # The type of each key, by table. Options and [logs] come from the schemas that the flags come from.
 _KINDS: dict[str, dict[str, Any]] = {
     "": HINTS
-    | {"report": str, "grounded": str, "allow_pickle": bool}
+    | {"report": str, "grounded": str, "calibration": str, "allow_pickle": bool}
     | {"sim": _TEXT_OR_TABLE, "logs": _TEXT_OR_TABLE, "policies": dict},
     "sim": {"source": str, "options": dict},
     "logs": {"path": str}
@@ -59,7 +59,7 @@ def read_study(path: Path) -> dict[str, Any]:
     study["sim"] = beside(source) if source.lower().endswith(".xml") else if_file(source) or None
     study["sim_options"] = {key: if_file(value) for key, value in sim.get("options", {}).items()}
     study["logs"] = beside(logs.pop("path", None))
-    study |= {key: beside(study.get(key)) for key in ("report", "grounded")}
+    study |= {key: beside(study.get(key)) for key in ("report", "grounded", "calibration")}
     study |= {"policy_column" if key == "policy" else key: if_file(value) for key, value in logs.items()}
     policies = {}
     for name, value in study.pop("policies", {}).items():

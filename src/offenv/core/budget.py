@@ -19,7 +19,9 @@ class Budget:
     max_rollouts: int | None = None  # episodes, in any one run of a policy
     rollouts: float = 10e6  # each policy in the uncorrected simulator
     corrected_rollouts: float = 10e6  # and in the corrected one
-    precision: float = 0.0015  # those stop sooner, at a standard error of this share of the value
+    precision: float = 0.0015  # those stop sooner, at a standard error of this share of the return's scale
+    rivals: float = 3e6  # and in each model that the interval compares
+    closed_loop: float = 1e6  # each logged policy that is checked
     extra_starts: float = 1e6  # resets for the control variate, and for the DICE methods' start term
     start_check: float = 1e6  # the policy again, from the logs' starts
     setup_check: float = 3e6  # each round of the search for set-up mistakes
@@ -30,7 +32,7 @@ class Budget:
     random_actions: float = 1e6  # finding where the simulator terminates
     transition_table: float = 5e6  # sampling a discrete simulator
     contributions: float = 2e6  # each policy again, to see what each fitted parameter does to its return
-    multi_step_error: float = 5e5
+    multi_step_error: float = 1e6
     critic_rollouts: float = 3e6  # these two are `beta-dice`'s
     exploration: float = 2e6
 

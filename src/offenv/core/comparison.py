@@ -12,7 +12,7 @@ from offenv.core.results import FORMAT_VERSION, Estimate, check_version, plain
 from offenv.core.words import counted, decimals_for, listed
 
 SIDES = "<>>>><"
-_GAPS = "The real return less the simulator's, and its largest parts (± is rollout noise):"
+_GAPS = "The predicted return less the simulator's, and its largest parts (± is rollout noise):"
 
 
 @dataclass(frozen=True)
@@ -112,36 +112,31 @@ class Comparison(Mapping[str, Estimate]):
 
 def table(comparison: Comparison) -> text.Table:
     interval = text.interval_label(next(iter(comparison.values())).confidence)
-    rows = [("Policy", "Real return", interval, "Best", "Simulator", "Verdict")]
-    for name in comparison.ranking:
-        each = comparison[name]
+    rows = [("Policy", "Predicted", interval, "Best", "Simulator", "Verdict")]
+    for name in sorted(comparison.ranking, key=lambda name: comparison[name].verdict == "unsupported"):
+        each, best = comparison[name], f"{comparison.probability_best[name]:.0%}"
         value, low, high, simulated = (
             _number(comparison, x) for x in (each.value, *each.interval, each.sim_value)
         )
-        rows.append(
-            (
-                name,
-                value,
-                f"{low} to {high}",
-                f"{comparison.probability_best[name]:.0%}",
-                simulated,
-                each.verdict,
-            )
-        )
+        value = "cannot tell" if each.verdict == "unsupported" else value
+        rows.append((name, value, f"{low} to {high}", best, simulated, each.verdict))
     return rows
 
 
 def conclusions(comparison: Comparison) -> list[str]:
-    """Who leads, and which neighbours further down cannot be told apart."""
-    best, *others = comparison.ranking
-    if not others:
-        return []
+    """Say who leads, which neighbours further down cannot be told apart, and who cannot be judged."""
+    unknown = [name for name in comparison.ranking if comparison[name].verdict == "unsupported"]
+    said = [f"These logs cannot tell how {listed(unknown)} will do."] if unknown else []
+    if len(judged := [name for name in comparison.ranking if name not in unknown]) < 2:
+        return said
+    best, *others = judged
+    among = " of the others" if unknown else ""
     if rivals := [name for name in others if not comparison.difference(best, name).clear]:
-        said = [f"{best} is highest, but cannot be told apart from {listed(rivals)}."]
+        said.append(f"{best} is highest{among}, but cannot be told apart from {listed(rivals)}.")
     else:
         lead = comparison.difference(best, others[0])
         value, low, high = (_number(comparison, each) for each in (lead.value, *lead.interval))
-        said = [f"{best} is best: it beats {others[0]} by {value} ({low} to {high})."]
+        said.append(f"{best} is best{among}: it beats {others[0]} by {value} ({low} to {high}).")
     tied = [
         f"{upper} from {lower}"
         for upper, lower in pairwise(others)

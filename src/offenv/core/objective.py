@@ -9,6 +9,7 @@ from offenv.core.errors import InputError
 # An infinite horizon is cut where the discounted weight still to come is this share of the whole.
 _NEGLIGIBLE_TAIL = 1e-4
 MOST_STEPS = 100_000
+_NEGLIGIBLE = 0.002  # the share of the discounted horizon that an episode may miss and still be whole
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +34,11 @@ class Objective:
         """The discounted number of steps in an episode that never terminates."""
         horizon = math.inf if self.horizon is None else self.horizon
         return horizon if self.gamma == 1 else (1 - self.gamma**horizon) / (1 - self.gamma)
+
+    def reached_by(self, lengths: Array) -> Array:
+        """Return whether episodes of these lengths run to the horizon, or as good as."""
+        masses = lengths if self.gamma == 1 else (1 - self.gamma**lengths) / (1 - self.gamma)
+        return masses >= (1 - _NEGLIGIBLE) * self.mass
 
     def timeless_if_far(self) -> "Objective":
         """Without a horizon that discounting hides, where time would only add noise."""

@@ -77,6 +77,14 @@ class Options(GroundOptions, total=False):
         Annotated[int, msgspec.Meta(ge=2)] | None,
         _option(None, "The most episodes in each run of a policy.", "a whole number, 2 or more"),
     ]
+    calibration: Annotated[
+        Any,
+        _option(
+            None,
+            "A backtest on this system, or its JSON file, to scale intervals by.",
+            "a backtest or a path",
+        ),
+    ]
 
 
 class BacktestOptions(Options, total=False):

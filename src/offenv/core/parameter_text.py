@@ -59,7 +59,9 @@ def findings(
     rows += [
         [_called(each), *[""] * 4, amounts[each.parameters]] for each in parts if len(each.parameters) != 1
     ]
-    notes.append("The last column adds up to the real return less the simulator's, and ± is rollout noise.")
+    notes.append(
+        "The last column adds up to the predicted return less the simulator's, and ± is rollout noise."
+    )
     return Findings(rows, "<>>><>", notes)
 
 

@@ -10,13 +10,14 @@ from offenv.core.diagnostics import Diagnostic, Verdict
 from offenv.core.errors import InputError
 from offenv.core.parameter_text import findings
 from offenv.core.parameters import Contribution, FittedParameter
+from offenv.core.uncertainty import Uncertainty
 from offenv.core.words import counted, decimals_for, listed
 
 FORMAT_VERSION = 1
 HEADLINES = {
     "supported": "supported",
     "weak": "weak: treat this estimate with care",
-    "unsupported": "unsupported: these logs cannot tell",
+    "unsupported": "these logs cannot tell (unsupported)",
 }
 _TINTS = {"supported": "#2e9e5b33", "weak": "#e0a00040", "unsupported": "#d6393940"}
 
@@ -46,7 +47,7 @@ class Estimate:
     interval: tuple[float, float]  # for the expectation, not for single episodes
     sim_value: float
     verdict: Verdict
-    reasons: tuple[str, ...]  # the messages of `diagnostics`
+    reasons: tuple[str, ...]  # the messages of those `diagnostics` that bear on the answer
     method: str
     confidence: float
     logs_value: float  # the logged episodes' own mean return, under whatever controlled them
@@ -69,6 +70,7 @@ class Estimate:
     contributions: tuple[Contribution, ...] = field(
         default=(), repr=False
     )  # they add up to value - sim_value
+    uncertainty: Uncertainty | None = field(default=None, repr=False)  # None in a stored result without it
 
     def to_dict(self) -> dict[str, Any]:
         """Ready for JSON; what `--json` prints."""
@@ -102,6 +104,8 @@ class Estimate:
             Contribution(**each | {"parameters": tuple(each["parameters"])})
             for each in given.get("contributions", ())
         )
+        if given.get("uncertainty") is not None:
+            given["uncertainty"] = Uncertainty(**given["uncertainty"])
         return cls(**given)
 
     def __str__(self) -> str:
@@ -131,7 +135,13 @@ def figures(estimate: Estimate, truth: float | None = None) -> text.Table:
     (low, high), own = estimate.interval, estimate.own_returns
     number = f"{{:.{decimals_for(estimate.value, low, high)}f}}".format
     interval = f"{text.interval_label(estimate.confidence)} {number(low)} to {number(high)}"
-    rows = [("Real return", number(estimate.value), interval)]
+    rows = [
+        (
+            "A guess only" if estimate.verdict == "unsupported" else "Predicted return",
+            number(estimate.value),
+            interval,
+        )
+    ]
     if truth is not None:
         rows.append(("Truth", number(truth), "which offenv did not see"))
     if own:
@@ -156,15 +166,24 @@ def single_episodes(estimate: Estimate) -> str | None:
     )
 
 
+def sources_of_error(estimate: Estimate) -> str | None:
+    """Name the parts of the interval. None if the logs cannot tell, or real episodes have a say."""
+    if estimate.uncertainty is None or estimate.verdict == "unsupported" or estimate.own_returns:
+        return None
+    return str(estimate.uncertainty) or None
+
+
 def describe(estimate: Estimate, truth: float | None = None) -> str:
     rows = figures(estimate, truth)
     width = max(len(number) for _, number, _ in rows)
-    lines = [f"{label:<17}{number:>{width}}   {remark}".rstrip() for label, number, remark in rows]
-    lines += [
-        "",
-        f"Verdict ({estimate.method}): {HEADLINES[estimate.verdict]}",
-        *text.bullets(estimate.reasons),
-    ]
+    numbers = [f"{label:<17}{number:>{width}}   {remark}".rstrip() for label, number, remark in rows]
+    reasons = text.bullets(estimate.reasons)
+    if estimate.verdict == "unsupported":
+        lines = [f"These logs cannot tell. Verdict ({estimate.method}): unsupported", *reasons, "", *numbers]
+    else:
+        lines = [*numbers, "", f"Verdict ({estimate.method}): {HEADLINES[estimate.verdict]}", *reasons]
+    if sources := sources_of_error(estimate):
+        lines += ["", text.paragraph(sources)]
     if single := single_episodes(estimate):
         lines += ["", text.paragraph(single)]
     if estimate.log_next and estimate.verdict != "supported":
@@ -175,12 +194,15 @@ def describe(estimate: Estimate, truth: float | None = None) -> str:
 
 
 def _html(estimate: Estimate) -> str:
-    verdict = escape(f"{HEADLINES[estimate.verdict]} ({estimate.method})")
-    parts = [
-        notebook.table_html(figures(estimate), "<><", header=False),
+    verdict = escape(f"{HEADLINES[estimate.verdict]}, by {estimate.method}")
+    numbers = [notebook.table_html(figures(estimate), "<><", header=False)]
+    judged = [
         f'<p><b style="background:{_TINTS[estimate.verdict]};padding:.2em .5em">{verdict}</b></p>',
         notebook.list_html(estimate.reasons),
-        *map(notebook.paragraph_html, filter(None, [single_episodes(estimate)])),
+    ]
+    parts = [
+        *(judged + numbers if estimate.verdict == "unsupported" else numbers + judged),
+        *map(notebook.paragraph_html, filter(None, [sources_of_error(estimate), single_episodes(estimate)])),
         findings(estimate.parameters, estimate.confidence, estimate.contributions).html(),
     ]
     if estimate.log_next:

@@ -21,6 +21,7 @@ from offenv.core.seeds import stream
 from offenv.estimators.problem import Problem, RawEstimate
 from offenv.grounding.corrected import FixedParameters
 from offenv.grounding.fitted import fitted_values
+from offenv.rollouts.paired import paired_returns
 from offenv.rollouts.run import Rollouts
 from offenv.rollouts.starts import begin
 
@@ -103,18 +104,12 @@ def _moved(fitted: Mapping[str, FittedParameter], declared: Mapping[str, Paramet
 def _returns(
     problem: Problem, policy: Policy, values: Mapping[str, float], episodes: int, rng: np.random.Generator
 ) -> Array:
-    """Return the policy's returns with these parameters. A copy that diverges ends there."""
-    sim, objective, returns = FixedParameters(problem.sim, values), problem.objective, np.zeros(episodes)
-    for total in np.array_split(returns, math.ceil(episodes / sim.max_batch)):
-        for_starts, for_simulator, for_policy = rng.spawn(3)
-        state, first = begin(sim, len(total), objective.starts, for_starts)
-        observation, memory, alive = first.copy(), policy.reset(len(total)), np.ones(len(total), bool)
-        for time in range(objective.steps):
-            memory, action = policy.act(memory, observation, for_policy)
-            state, reached, reward, terminated = sim.step(state, action, for_simulator, alive)
-            total[alive] += objective.gamma**time * np.nan_to_num(reward[alive])
-            if not (alive := alive & ~terminated).any():
-                break
-            observation[alive] = reached[alive]
-        del state
-    return returns
+    sim, objective = FixedParameters(problem.sim, values), problem.objective
+    return paired_returns(
+        policy,
+        sim,
+        objective,
+        episodes,
+        lambda batch, rng: begin(sim, len(batch), objective.starts, rng),
+        rng,
+    )

@@ -5,7 +5,7 @@ errors in value. It is estimated here to first order, with cross-fitting, as in 
 evaluation (Jiang and Li, 2016; Kallus and Uehara, 2020).
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -19,7 +19,6 @@ from offenv.learning.significance import shrinkage, total_and_error
 from offenv.rollouts.occupancy import Occupancy
 
 _CLEAR = 3.0  # standard errors; correcting a smaller bias would add more noise than it removes
-LARGE = 0.1  # a correction of this share of the mean absolute return makes the verdict weak; a judgement
 
 
 @dataclass(frozen=True)
@@ -28,23 +27,10 @@ class BiasCorrection:
 
     bias: float  # real minus grounded
     standard_error: float
-    out_of_range: bool = False
 
     @property
     def shrunk(self) -> float:
-        if self.out_of_range:
-            return 0.0
         return self.bias * shrinkage(self.bias, self.standard_error, _CLEAR, power=2)
-
-    def checked_against(self, value: float, *returns: Array) -> "BiasCorrection":
-        """Refuse a large correction that would take the model's value beyond all these simulated returns.
-
-        Where the model's episodes end early, a small change of state has a large slope in value. The sum
-        counts that slope at every step, though an episode can be saved only once.
-        """
-        every = np.concatenate(returns)
-        beyond = not every.min() <= value + self.shrunk <= every.max()
-        return replace(self, out_of_range=bool(beyond and abs(self.shrunk) > LARGE * np.abs(every).mean()))
 
 
 def doubly_robust_correction(

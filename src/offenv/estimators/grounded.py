@@ -1,78 +1,134 @@
-"""`grounded`: correct the simulator by the logs, roll the policy out in it, and correct the remaining bias.
+"""`grounded`: correct the simulator by the logs, roll the policy out in it, and measure how sure that is.
 
-docs/method.md has the equations.
+docs/method.md has the equations of the value, and docs/trust.md those of its error.
 """
 
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
 from offenv.core.diagnostics import Diagnostic
-from offenv.core.protocols import Policy
+from offenv.core.protocols import BatchedSimulator, Policy
 from offenv.core.seeds import stream
 from offenv.core.words import counted, listed
-from offenv.estimators.doubly_robust import LARGE, BiasCorrection, doubly_robust_correction
+from offenv.estimators.closed_loop import Check, check_in_closed_loop, unexplained_share
+from offenv.estimators.doubly_robust import doubly_robust_correction
 from offenv.estimators.multi_step import multi_step_error
 from offenv.estimators.problem import Estimator, MultiStepError, Problem, RawEstimate
-from offenv.estimators.standard_error import model_error, standard_error
-from offenv.grounding.fit import Model, fit_model
+from offenv.estimators.rivals import Spread, spread_over_models
+from offenv.grounding.fit import Grounding, Model, fit_model
 from offenv.grounding.traces import replay_traces
+from offenv.learning.folds import MEMBERS
 from offenv.rollouts.run import Rollouts, roll_out
+from offenv.rollouts.scale import Earnings, return_scale
 from offenv.rollouts.starts import require_sync
 
-# Beyond this the verdict is "weak". It is a judgement, not a fitted value.
+# Beyond these the verdict is "weak". They are judgements, not fitted values.
 _LARGE_MULTI_STEP_ERROR = 0.5  # as a share of the real motion
+_LARGE_MISS = 0.1  # of a held-out return, or of a correction, as a share of the return's scale
 
 
 def prepare(problem: Problem) -> Estimator:
-    """Ground the simulator and measure its multi-step error. Return the estimator of a policy's value."""
+    """Ground the simulator and test it on held-out controllers. Return the estimator of a policy's value."""
     base, budget, seed, logged = problem.sim, problem.budget, problem.seed, len(problem.logs)
     require_sync(base, 'The method "grounded"', ', or use the method "beta-dice"')
-    grounding = problem.once("grounding", lambda: fit_model(base, problem.logs, seed, budget))
+    grounding: Grounding = problem.once("grounding", lambda: fit_model(base, problem.logs, seed, budget))
     traces = problem.once("traces", partial(replay_traces, base, grounding, problem.logs, seed, budget))
     if grounding.sample is not None:
         problem = replace(problem, logs=grounding.sample.of(problem.logs))
-    model, held_out, corrected = grounding.model, grounding.held_out, grounding.model.wrap(base)
-    multi_step = problem.once("multi-step error", lambda: multi_step_error(problem, corrected, held_out))
+    model, validator, corrected = (
+        grounding.model,
+        grounding.alternatives.validator,
+        grounding.model.wrap(base),
+    )
+    multi_step = problem.once("multi-step error", partial(multi_step_error, problem, validator))
+    checks = problem.once("closed loop", partial(check_in_closed_loop, problem, validator))
     diagnostics = [*_about_the_fit(model, multi_step)]
     if grounding.sample is not None:
         message = f"The correction was learnt from {len(problem.logs):,} of the {logged:,} logged steps."
         diagnostics.append(Diagnostic("logs-sampled", message, "note"))
+    replayed = 0.0 if multi_step is None else multi_step.reward_bias * problem.objective.mass
 
     def estimate(policy: Policy, simulated: Rollouts) -> RawEstimate:
-        rollouts, bias = simulated, BiasCorrection(0.0, math.inf)
-        if model.corrects:
-            rollouts = roll_out(
-                policy,
-                corrected,
-                problem.objective,
-                stream(seed, "grounded rollouts"),
-                budget,
-                allowance=budget.corrected_rollouts,
-                precision=budget.precision,
-                other_error=partial(model_error, multi_step),
-                label="Running the corrected simulator",
+        spread = spread_over_models(problem, policy, grounding, simulated.first_observations)
+        others = math.hypot(spread.resampling, spread.rivals, replayed)
+        rollouts = (
+            _run(problem, policy, corrected, budget.corrected_rollouts, others)
+            if model.corrects
+            else simulated
+        )
+        earnings = Earnings.of_rollouts(rollouts.occupancy, rollouts.returns)
+        scale = return_scale(problem.objective, Earnings.of_logs(problem.logs, problem.objective), earnings)
+        # The policy's own real episodes are weighed against the model later, and must not count twice.
+        missed = unexplained_share([each for each in checks if problem.policies[each.name] is not policy])
+        bias = _agreed_bias(problem, grounding, rollouts, spread)
+
+        @cache
+        def without_learning() -> Rollouts:
+            if (physics := grounding.alternatives.physics) is None:
+                return rollouts
+            return (
+                _run(problem, policy, physics.wrap(base), budget.rivals, others)
+                if physics.corrects
+                else simulated
             )
-        if not budget.quick:
-            bias = doubly_robust_correction(problem, held_out, rollouts.occupancy, stream(seed, "paired"))
-            bias = bias.checked_against(rollouts.value, rollouts.returns, simulated.returns)
+
         return RawEstimate(
-            rollouts.value + bias.shrunk,
-            standard_error(problem, simulated, rollouts, bias, multi_step, held_out.cause_found),
-            degrees_of_freedom=float(np.clip(problem.logs.episodes - 1, 2, 12)),
+            rollouts.value + bias,
+            {
+                "resampling": spread.resampling,
+                "rivals": spread.rivals,
+                "held_out": max(replayed, missed * scale),
+                "rollouts": rollouts.standard_error,
+            },
+            degrees_of_freedom=float(np.clip(problem.logs.episodes - 1, 2, 2 * MEMBERS - 2)),
             occupancy=rollouts.occupancy,
-            diagnostics=(*diagnostics, *_about_the_bias(bias, rollouts)),
+            diagnostics=(
+                *diagnostics,
+                *_about_the_checks(checks, missed),
+                *_about_the_return(replayed, bias, scale),
+            ),
             rollouts=rollouts,
             sim=corrected if model.corrects else None,
             multi_step=multi_step,
             model=model,
             traces=traces,
+            member_offsets=spread.offsets,
+            without_learning=without_learning,
         )
 
     return estimate
+
+
+def _run(
+    problem: Problem, policy: Policy, sim: BatchedSimulator, allowance: float, other_error: float
+) -> Rollouts:
+    return roll_out(
+        policy,
+        sim,
+        problem.objective,
+        stream(problem.seed, "grounded rollouts"),
+        problem.budget,
+        allowance=allowance,
+        precision=problem.budget.precision,
+        other_error=other_error,
+        label="Running the corrected simulator",
+    )
+
+
+def _agreed_bias(problem: Problem, grounding: Grounding, rollouts: Rollouts, spread: Spread) -> float:
+    """Return the doubly robust correction, as far as the most flexible rival moves the value the same way.
+
+    Each alone is often fooled: one by an error in its value function, and the other by overfitting.
+    """
+    if problem.budget.quick or abs(spread.clear_shift) <= rollouts.standard_error:
+        return 0.0
+    rng = stream(problem.seed, "paired")
+    bias = doubly_robust_correction(problem, grounding.held_out, rollouts.occupancy, rng).shrunk
+    return float(np.median([0.0, bias, spread.clear_shift]))
 
 
 def _about_the_fit(model: Model, error: MultiStepError | None) -> Iterator[Diagnostic]:
@@ -99,17 +155,29 @@ def _about_the_fit(model: Model, error: MultiStepError | None) -> Iterator[Diagn
         yield Diagnostic("multi-step-error", message, "note")
 
 
-def _about_the_bias(bias: BiasCorrection, rollouts: Rollouts) -> Iterator[Diagnostic]:
-    if bias.out_of_range:
+def _about_the_checks(checks: tuple[Check, ...], missed: float) -> Iterator[Diagnostic]:
+    if not checks:
+        return
+    worst = max(checks, key=lambda each: abs(each.real - each.predicted))
+    who = f"{len(checks)} logged policies" if len(checks) > 1 else "One logged policy"
+    message = (
+        f"{who} ran in closed loop, in a model fitted without the episodes to predict. "
+        f"{'At worst it' if len(checks) > 1 else 'It'} gave {worst.predicted:.4g} for {worst.name!r}, against "
+        f"a real {worst.real:.4g}. That is {'more than' if unexplained_share(checks) else 'within'} their noise"
+        f"{', and the interval allows for it' if missed else ''}."
+    )
+    yield Diagnostic("closed-loop-check", message, "warning" if missed > _LARGE_MISS else "note")
+
+
+def _about_the_return(replayed: float, bias: float, scale: float) -> Iterator[Diagnostic]:
+    if replayed > _LARGE_MISS * scale > 0:
         yield Diagnostic(
-            "bias-out-of-range",
-            "The corrected simulator misses held-out steps where this policy goes, by too much to correct. "
-            f"The real return is likely {'higher' if bias.bias > 0 else 'lower'} than this estimate.",
-            "fatal",
+            "large-reward-error",
+            f"Replays of held-out controllers miss their rewards by about {replayed:.3g} an episode.",
         )
-    elif abs(bias.shrunk) > LARGE * np.abs(rollouts.returns).mean():
+    if abs(bias) > _LARGE_MISS * scale > 0:
         yield Diagnostic(
             "large-bias-correction",
             "The corrected simulator still misses held-out steps where this policy goes. The doubly robust "
-            f"correction moved the estimate by {bias.shrunk:+.3g}, and it is only right to first order.",
+            f"correction moved the estimate by {bias:+.3g}, and it is only right to first order.",
         )

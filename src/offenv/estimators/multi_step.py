@@ -1,71 +1,92 @@
-"""The multi-step error on held-out logs, before and after the simulator is corrected."""
-
-from typing import Any
+"""How well the corrected simulator reproduces long stretches of controllers that it was not fitted on."""
 
 import numpy as np
 
 from offenv.core.arrays import Array
-from offenv.core.protocols import BatchedSimulator
 from offenv.core.seeds import stream
+from offenv.core.transitions import Transitions
 from offenv.estimators.problem import MultiStepError, Problem
-from offenv.grounding.box.model import BoxSimulator
-from offenv.grounding.corrected import OutOfFoldPredictions
-from offenv.rollouts.replay import replay
+from offenv.grounding.alternatives import Validator
+from offenv.grounding.box.model import BoxModel
+from offenv.rollouts.replay import Replay, replay
 
-_STEPS = 10  # long enough for errors to compound, and short enough that chaos does not yet dominate
+# The replay follows the log for the first number of steps, so that hidden state settles. It then runs in open
+# loop for the second. Much longer, and a robot that balances would fall under any model.
+_SYNCED, _FREE = 5, 20
+_LASTING = 0.8  # the share of stretches that must last as many steps as are scored
 _DRAWS = 4  # of each prediction, to tell a random simulator's scatter from its error
-_FEWEST_ROWS, _MOST_ROWS, _LONGEST = 400, 10_000, 400
+_FEWEST_ROWS, _MOST_ROWS, _LONGEST = 1000, 10_000, 400
 _FEWEST_STRETCHES = 8
 
 
-def multi_step_error(
-    problem: Problem, corrected: BatchedSimulator, held_out: OutOfFoldPredictions
-) -> MultiStepError | None:
-    """Replay the logged actions in open loop, syncing only every few steps, in both simulators.
+def multi_step_error(problem: Problem, validator: Validator) -> MultiStepError | None:
+    """Replay the logged actions in open loop, in the simulator and in the members that have not seen them.
 
-    Each episode is replayed by a member whose network did not train on it. The result is None for a
-    Discrete observation, or if too few stretches last that long.
+    The result is None for a Discrete observation, or if there are too few stretches.
     """
-    if held_out.members is None or not isinstance(corrected, BoxSimulator):
+    if not isinstance(validator.model, BoxModel):
         return None
-    base, logs, budget, rng = problem.sim, problem.logs, problem.budget, stream(problem.seed, "drift")
-    member = np.zeros(logs.episodes, int)
-    member[logs.episode[held_out.rows]] = held_out.members
-    rows = int(
-        np.clip(budget.multi_step_error / _DRAWS / budget.step_cost(corrected), _FEWEST_ROWS, _MOST_ROWS)
+    base, budget, spec, rng = problem.sim, problem.budget, problem.sim.spec, stream(problem.seed, "drift")
+    affordable = budget.multi_step_error / _DRAWS / budget.step_cost(validator.model.wrap(base))
+    episodes, longest = problem.logs.affordable(
+        int(np.clip(affordable, _FEWEST_ROWS, _MOST_ROWS)), _LONGEST, rng
     )
-    episodes, longest = logs.affordable(rows, _LONGEST, rng)
-    logs, member = logs.beginnings(episodes, longest), member[episodes]
-    steps = int(min(_STEPS, np.median(logs.lengths)))
+    logs = problem.logs.beginnings(episodes, longest)
+    length = int(min(_SYNCED + _FREE, np.median(logs.lengths), max(len(logs) // (2 * _FEWEST_STRETCHES), 1)))
+    synced = length * _SYNCED // (_SYNCED + _FREE)
+    exogenous = np.isin(np.arange(logs.observation.shape[1]), spec.exogenous)
 
     def observer(predicted: Array, logged: Array, variant: Array, time: int) -> Array:
-        return predicted if time % steps else logged
+        return logged if time % length <= synced else np.where(exogenous, logged, predicted)
 
-    def reset(variants: Array, episodes: Array) -> tuple[Any, Array]:
-        return corrected.reset(len(episodes), rng, members=member[episodes])
-
-    actions = np.stack([logs.action] * _DRAWS)
-    runs = replay(base, logs, actions, rng, observer), replay(corrected, logs, actions, rng, observer, reset)
-    ends = np.flatnonzero((logs.time % steps == steps - 1) & logs.next_known)
-    intact = np.all([run.valid & ~(run.terminated & ~logs.terminated) for run in runs], axis=(0, 1))
-    ends = ends[intact[ends[:, None] - np.arange(steps)].all(axis=1)]
-    if len(ends) < _FEWEST_STRETCHES:
+    alone = replay(base, logs, np.stack([logs.action] * _DRAWS), rng, observer)
+    corrected = validator.replay(base, logs, episodes, _DRAWS, rng, observer)
+    stretches = _stretches(logs, length, synced, corrected)
+    if len(stretches) < _FEWEST_STRETCHES:
         return None
-
-    spec, real = base.spec, logs.next_observation[ends]
-    motion = np.sqrt(np.mean(spec.difference(real, logs.observation[ends - steps + 1]) ** 2, axis=0))
-    columns = np.setdiff1d(np.flatnonzero(motion > 1e-7 * np.abs(real).max(axis=0)), spec.exogenous)
+    ends = stretches[:, -1]
+    real = logs.next_observation[ends]
+    motion = np.sqrt(np.mean(spec.difference(real, logs.observation[stretches[:, 0]]) ** 2, axis=0))
+    columns = np.flatnonzero((motion > 1e-7 * np.abs(real).max(axis=0)) & ~exogenous)
     if not len(columns):
         return None
-    misses = [spec.difference(real[None], run.observation[:, ends])[..., columns] for run in runs]
-    before, after = (_error_of_the_mean(miss) for miss in misses)
-    return MultiStepError(steps, columns, motion[columns], before, after, _beyond_its_noise(misses[1]))
+    before, after = (
+        spec.difference(real[None], _last_valid(run, stretches))[..., columns] for run in (alone, corrected)
+    )
+    missed = (logs.reward[stretches] - corrected.reward[:, stretches]).mean(axis=-1)
+    return MultiStepError(
+        stretches.shape[1],
+        columns,
+        motion[columns],
+        _error_of_the_mean(before),
+        _error_of_the_mean(after),
+        _beyond_its_noise(after),
+        _reward_bias(missed, logs.controller[ends]),
+    )
+
+
+def _stretches(logs: Transitions, length: int, synced: int, run: Replay) -> Array:
+    """Return the rows of the open-loop stretches, `(stretches, steps)`, cut to a length that most last."""
+    firsts = np.flatnonzero(logs.time % length == synced)
+    rows = np.minimum(firsts[:, None] + np.arange(length - synced), len(logs) - 1)
+    logged = (logs.time[rows] == logs.time[firsts, None] + np.arange(length - synced)) & logs.next_known[rows]
+    logged = np.logical_and.accumulate(logged, axis=1)
+    running = (run.valid & ~(run.terminated & ~logs.terminated)).all(axis=0)[rows]
+    lasts = logged & np.logical_and.accumulate(running, axis=1)
+    enough = (lasts.sum(axis=0) >= _LASTING * logged.sum(axis=0)) & (lasts.sum(axis=0) >= _FEWEST_STRETCHES)
+    steps = max(int(np.logical_and.accumulate(enough).sum()), 1)
+    return rows[lasts[:, steps - 1], :steps]
+
+
+def _last_valid(run: Replay, stretches: Array) -> Array:
+    """Return where each replay ends, or where it was when it could not carry on."""
+    steps = np.maximum(np.logical_and.accumulate(run.valid[:, stretches], axis=-1).sum(axis=-1), 1)
+    return run.observation[np.arange(len(steps))[:, None], stretches[:, 0] + steps - 1]
 
 
 def _error_of_the_mean(miss: Array) -> Array:
-    """Return the mean prediction's error, from `(draws, stretches, columns)`, less the draws' noise."""
-    squared = miss.mean(axis=0) ** 2 - miss.var(axis=0, ddof=1) / len(miss)
-    return np.sqrt(np.maximum(squared.mean(axis=0), 0))
+    """Return the mean prediction's root mean squared error, from `(draws, stretches, columns)`."""
+    return np.sqrt(np.mean(miss.mean(axis=0) ** 2, axis=0))
 
 
 def _beyond_its_noise(miss: Array) -> Array:
@@ -74,3 +95,14 @@ def _beyond_its_noise(miss: Array) -> Array:
     excess = miss.mean(axis=0) ** 2 - scatter
     sampling_error = 2 * excess.std(axis=0) / np.sqrt(len(excess))
     return np.sqrt(np.maximum(excess.mean(axis=0) - sampling_error, 0))
+
+
+def _reward_bias(missed: Array, controller: Array) -> float:
+    """Return the root mean square, over controllers, of the mean miss in a step's reward.
+
+    Logged actions answer the real noise, and a replay's own noise goes unanswered. That alone would shift a
+    curved reward, so no more is counted than the replays' scatter leaves unexplained.
+    """
+    own = [missed.mean(axis=0)[controller == each] for each in np.unique(controller)]
+    bias = np.sqrt(np.mean([each.mean() ** 2 for each in own]))
+    return float(min(bias, _beyond_its_noise(missed)))

@@ -1,6 +1,6 @@
 """What every estimator is given, and what it hands back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -31,6 +31,9 @@ class Problem:
     readout: str = "logged"  # whose rewards the weights multiply
     budget: Budget = FULL
     fits: dict[str, Any] = field(default_factory=dict)  # made on one worker, and sent to the others
+    policies: Mapping[str | None, Policy] = field(
+        default_factory=dict
+    )  # all that were given, to check a fit by
 
     @property
     def can_simulate(self) -> bool:
@@ -54,6 +57,7 @@ class MultiStepError:
     before: Array  # the simulator's error
     after: Array  # the corrected simulator's
     unexplained: Array  # the part of that which its own randomness does not account for
+    reward_bias: float  # in a step's mean reward, for a typical held-out controller
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,16 +65,18 @@ class RawEstimate:
     """An estimator's answer, before overlap and the policy's own episodes are taken into account."""
 
     value: float
-    standard_error: float  # from finite logs and rollout noise together
-    degrees_of_freedom: float  # of that standard error
+    errors: dict[str, float]  # independent standard errors, by the names of `core.uncertainty.PARTS`
+    degrees_of_freedom: float  # of their total
     occupancy: Occupancy  # where the estimator believes the policy goes
     diagnostics: tuple[Diagnostic, ...] = ()
     uses_logs: bool = True
     rollouts: Rollouts | None = None  # the episodes behind the value, if it comes from any
     sim: BatchedSimulator | None = None  # the corrected simulator that ran them
     multi_step: MultiStepError | None = None
-    model: Model | None = None  # these two are of a method that grounds
+    model: Model | None = None  # the rest are of a method that grounds
     traces: Traces | None = None
+    member_offsets: Array | None = None  # the value in each member of each model, less this one
+    without_learning: Callable[[], Rollouts] | None = None  # runs the policy without the learnt residual
 
 
 # Given a policy and its rollouts in the uncorrected simulator.

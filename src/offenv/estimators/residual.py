@@ -51,7 +51,7 @@ def prepare(problem: Problem) -> Estimator:
         dof = len(found.returns) - 1
         return RawEstimate(
             found.value,
-            found.standard_error,
+            {"rollouts": found.standard_error},
             dof,
             found.occupancy,
             diagnostics=(_UNCHECKED,),

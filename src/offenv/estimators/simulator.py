@@ -14,7 +14,7 @@ def prepare(problem: Problem) -> Estimator:
         episodes = len(simulated.returns)
         return RawEstimate(
             simulated.value,
-            simulated.standard_error,
+            {"rollouts": simulated.standard_error},
             episodes - 1,
             simulated.occupancy,
             diagnostics=(Diagnostic("simulator-only", message),),

@@ -8,6 +8,7 @@ from offenv.core.budget import Budget
 from offenv.core.protocols import BatchedSimulator
 from offenv.core.seeds import stream
 from offenv.core.transitions import Transitions
+from offenv.grounding.alternatives import Alternatives
 from offenv.grounding.box.fit import fit_box
 from offenv.grounding.box.model import BoxModel
 from offenv.grounding.corrected import OutOfFoldPredictions
@@ -22,13 +23,22 @@ Model = BoxModel | DiscreteModel
 class Grounding:
     model: Model
     held_out: OutOfFoldPredictions  # of the sample's rows
+    alternatives: Alternatives
     sample: Sample | None  # None is all the logs
 
 
 def fit_model(sim: BatchedSimulator, logs: Transitions, seed: int, budget: Budget) -> Grounding:
     """Fit the correction that suits the simulator's kind of observation."""
-    rng = stream(seed, "grounding")
-    if isinstance(sim.spec.observation_space, Discrete):
-        return Grounding(*fit_discrete(sim, logs, budget, rng), None)
-    sample = sample_of(logs, stream(seed, "sample"), quick=budget.quick)
-    return Grounding(*fit_box(sim, sample.of(logs) if sample else logs, budget, rng), sample)
+    discrete = isinstance(sim.spec.observation_space, Discrete)
+    sample = None if discrete else sample_of(logs, stream(seed, "sample"), quick=budget.quick)
+    return fit_sample(sim, logs, sample, seed, budget)
+
+
+def fit_sample(
+    sim: BatchedSimulator, logs: Transitions, sample: Sample | None, seed: int, budget: Budget
+) -> Grounding:
+    """Fit it to a sample of the logs that has been chosen already."""
+    fit = fit_discrete if isinstance(sim.spec.observation_space, Discrete) else fit_box
+    return Grounding(
+        *fit(sim, sample.of(logs) if sample else logs, budget, stream(seed, "grounding")), sample
+    )

@@ -18,6 +18,12 @@ def fitted_values(model: Model) -> dict[str, float]:
     return {} if stage is None else dict(zip(stage.names, stage.values.tolist(), strict=True))
 
 
+def has_identified_physics(model: Model) -> bool:
+    """Return whether the logs have tested the simulator's parameters, or found an actuator's delay or lag."""
+    stages = model.stages if isinstance(model, BoxModel) else ()
+    return any(isinstance(stage, ParameterStage) or "action" in stage.changes for stage in stages)
+
+
 def other_corrections(model: BoxModel) -> list[str]:
     """Name what the later stages do on top of the parameters."""
     later = [stage for stage in model.stages if stage.changes and not isinstance(stage, ParameterStage)]

@@ -16,6 +16,8 @@ _TYPES = {
 def migrate(content: dict[str, Any]) -> dict[str, Any]:
     """Name the records, and turn the fixed parts of a Box model into a list of stages."""
     content = {"evidence": None, "diagnostics": [], "chosen": [], "traces": None, **_named(content)}
+    if content["evidence"] is not None:
+        content["evidence"]["alternatives"] = None
     if "wiring" in (model := content["model"]):
         shared = {key: model[key] for key in ("chart", "features", "support")}
         content["model"] = {"type": "box_model", **shared, "stages": _stages(model)}

@@ -9,14 +9,16 @@ from gymnasium.spaces import Discrete
 
 from offenv.checks.screening import Screened
 from offenv.core.arrays import Array, digest
+from offenv.core.budget import Budget
 from offenv.core.diagnostics import Diagnostic
 from offenv.core.errors import InputError
 from offenv.core.protocols import BatchedSimulator
 from offenv.core.seeds import stream
 from offenv.core.spec import Space
+from offenv.grounding.alternatives import Alternatives
 from offenv.grounding.choice import Choice, StoredChoice, as_stored, in_words
 from offenv.grounding.corrected import OutOfFoldPredictions
-from offenv.grounding.fit import Grounding, Model
+from offenv.grounding.fit import Grounding, Model, fit_sample
 from offenv.grounding.fitted import fitted_values
 from offenv.grounding.migration import migrate
 from offenv.grounding.sample import Sample
@@ -42,7 +44,7 @@ class _Probe:
     reached: Array | None  # None if the simulator is random
 
 
-@stored("evidence", "logs", "sample", "probe_reward", twins="held_out")
+@stored("evidence", "logs", "sample", "probe_reward", "alternatives", twins="held_out")
 @dataclass(frozen=True, eq=False)
 class _Evidence:
     """What an interval needs, beyond the model."""
@@ -51,6 +53,7 @@ class _Evidence:
     held_out: OutOfFoldPredictions
     sample: Sample | None
     probe_reward: Array | None
+    alternatives: Alternatives | None  # None from format version 2
 
 
 @stored("grounding", "spaces", "scored", "probe", "model", "evidence", "diagnostics", "chosen", "traces")
@@ -84,7 +87,9 @@ class Saved:
             once if np.allclose(once, again, rtol=1e-6, atol=1e-7) else None
             for once, again in zip(*(_step_once(base, observation, action, s) for s in (0, 1)), strict=True)
         )
-        evidence = _Evidence(_digest_of(screened, base), grounding.held_out, grounding.sample, reward)
+        evidence = _Evidence(
+            _digest_of(screened, base), grounding.held_out, grounding.sample, reward, grounding.alternatives
+        )
         probe = _Probe(observation, action, reached)
         freed = as_stored(chosen) if base.free_parameters else ()
         return cls(
@@ -152,7 +157,7 @@ class Saved:
         )
 
     def grounding_for(
-        self, base: BatchedSimulator, screened: Screened, name: object
+        self, base: BatchedSimulator, screened: Screened, name: object, seed: int, budget: Budget
     ) -> tuple[Grounding, Screened]:
         """Return the grounding for reuse, and the logs that its rows refer to.
 
@@ -169,7 +174,10 @@ class Saved:
             screened = screened.undone(name)  # earlier releases fitted every row
         if self.evidence.logs != _digest_of(screened, base) or self.scored != base.can_score:
             raise InputError(f"{name} was grounded on other logs or rewards. Pass those, or ground it again.")
-        return Grounding(self.model, self.evidence.held_out, self.evidence.sample), screened
+        sample, others = self.evidence.sample, self.evidence.alternatives
+        if others is None:  # a new fit's rivals are rivals of the stored model too
+            others = fit_sample(base, screened.logs, sample, seed, budget).alternatives
+        return Grounding(self.model, self.evidence.held_out, others, sample), screened
 
 
 def _digest_of(screened: Screened, base: BatchedSimulator) -> str:

@@ -1,6 +1,5 @@
 """One logged stretch beside its open-loop replay, before and after the simulator is corrected."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +13,7 @@ from offenv.core.seeds import stream
 from offenv.core.transitions import Transitions
 from offenv.grounding.box.model import BoxModel
 from offenv.grounding.fit import Grounding
-from offenv.rollouts.replay import replay
+from offenv.rollouts.replay import Replay, replay
 from offenv.storage.archive import stored
 
 _STEPS, _FEWEST_STEPS = 60, 6  # of a stretch
@@ -63,11 +62,11 @@ def replay_traces(
     Its columns are those in which either replay is furthest off. The result is None for a
     Discrete observation, or if no episode is long enough.
     """
-    model, held_out, rng = grounding.model, grounding.held_out, stream(seed, "traces")
+    model, validator, rng = grounding.model, grounding.alternatives.validator, stream(seed, "traces")
     logs = logs if grounding.sample is None else grounding.sample.of(logs)
     known = logs.lengths - ~logs.next_known[logs.first_rows + logs.lengths - 1]
     length = min(_STEPS, int(np.quantile(known, 0.75)))
-    if not isinstance(model, BoxModel) or held_out.members is None or length < _FEWEST_STEPS:
+    if not isinstance(model, BoxModel) or length < _FEWEST_STEPS:
         return None
     spread = logs.observation.std(axis=0)
     varies = spread > 1e-7 * np.abs(logs.observation).max(axis=0)  # by more than rounding
@@ -84,19 +83,19 @@ def replay_traces(
     rows = rows[motion >= np.median(motion)][: int(np.clip(count, 1, _MOST_STRETCHES))]
     episodes = logs.episode[rows[:, 0]]
     stretches = logs.select(rows.ravel(), np.full(len(rows), length), episodes)
-    member = np.zeros(logs.episodes, int)
-    member[logs.episode[held_out.rows]] = held_out.members  # whose network did not train on that episode
+    exogenous = np.isin(np.arange(len(spread)), base.spec.exogenous)
 
-    def reset(variants: Array, which: Array) -> tuple[Any, Array]:
-        return corrected.reset(len(which), rng, members=member[episodes[which]])
+    def observer(predicted: Array, logged: Array, variant: Array, time: int) -> Array:
+        return logged if time <= synced else np.where(exogenous, logged, predicted)
 
     try:
-        runs = [_misses(base, stretches, synced, spread, rng)]
-        runs += [_misses(corrected, stretches, synced, spread, rng, reset)] if model.corrects else []
+        replays = [replay(base, stretches, np.stack([stretches.action] * _DRAWS), rng, observer)]
+        if model.corrects:
+            replays.append(validator.replay(base, stretches, episodes, _DRAWS, rng, observer))
     except InputError:  # a simulator need not survive so long in open loop, and no estimate rests on this
         return None
 
-    sizes = {}
+    runs, sizes = [_misses(base, each, stretches, synced, spread) for each in replays], {}
     for index, own in enumerate(zip(*runs, strict=True)):
         if (steps := min(map(len, own))) > 1:
             sizes[index] = np.array([_rms(miss[1:steps, columns]) / spread[columns] for miss in own])
@@ -119,20 +118,9 @@ def replay_traces(
 
 
 def _misses(
-    sim: BatchedSimulator,
-    stretches: Transitions,
-    synced: int,
-    spread: Array,
-    rng: np.random.Generator,
-    reset: Callable[[Array, Array], tuple[Any, Array]] | None = None,
+    sim: BatchedSimulator, run: Replay, stretches: Transitions, synced: int, spread: Array
 ) -> list[Array]:
     """Return each stretch's replay less its log, from the last sync until a draw terminates."""
-    exogenous = np.isin(np.arange(len(spread)), sim.spec.exogenous)
-
-    def observer(predicted: Array, logged: Array, variant: Array, time: int) -> Array:
-        return logged if time <= synced else np.where(exogenous, logged, predicted)
-
-    run = replay(sim, stretches, np.stack([stretches.action] * _DRAWS), rng, observer, reset)
     miss = sim.spec.difference(run.observation, stretches.next_observation[None])
     miss = np.clip(miss, -_FURTHEST * spread, _FURTHEST * spread).mean(axis=0)
     misses = []

@@ -63,6 +63,15 @@ class Split:
         """For each row, the member that does not train on it."""
         return self.member_fold[self.group]
 
+    @property
+    def validator_folds(self) -> tuple[Array, Array]:
+        """Return each distinct pair of a controller fold and a network fold, `(2, pairs)`, and each row's."""
+        folds = [
+            np.unique(each, return_inverse=True)[1] for each in (self.controller_fold, self.network_fold)
+        ]
+        pairs, of_group = np.unique(folds, axis=1, return_inverse=True)
+        return pairs, of_group[self.group]
+
     def totals(self, values: Array) -> Array:
         """Sum the rows' values within each group."""
         return np.bincount(self.group, values, self.groups)

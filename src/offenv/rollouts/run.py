@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,6 +16,7 @@ from offenv.core.protocols import BatchedSimulator, Policy
 from offenv.rollouts.control_variate import StartControlVariate
 from offenv.rollouts.metrics import STANDARD_METRICS, Metric, StepBatch, accumulate
 from offenv.rollouts.occupancy import Occupancy, OccupancyRecorder
+from offenv.rollouts.scale import Earnings, return_scale
 from offenv.rollouts.starts import begin
 
 _BESIDE_THE_REST = 0.25  # noise of this share of the other errors widens the interval by 3%
@@ -57,13 +58,13 @@ def roll_out(
     allowance: float | None = None,
     precision: float = 0.003,
     metrics: Mapping[str, Metric] = STANDARD_METRICS,
-    other_error: Callable[[Array], float] = lambda returns: 0.0,
+    other_error: float = 0.0,
     label: str = "Simulating",
 ) -> Rollouts:
     """Add batches of episodes until the standard error is small, or the allowance is spent.
 
-    Small is `precision` times the value, or little beside what else widens the interval: the spread among
-    ensemble members, and `other_error(returns)`. The allowance is `budget.rollouts` by default. The
+    Small is `precision` times the return's scale, or little beside `other_error`, which is what else widens
+    the interval. The allowance is `budget.rollouts` by default. The
     simulator's random numbers are apart from the policy's, so policies that are run with one seed have
     common random numbers.
     """
@@ -113,11 +114,11 @@ def roll_out(
             adjusted, extra = control_variate(first, found["return"])
             value = float(adjusted.mean())
             error = float(np.sqrt(adjusted.var(ddof=1) / done + extra.var() / len(extra)))
-            elsewhere = max(member_spread(adjusted, members), other_error(found["return"]))
-            needed = done * (error / max(precision * abs(value), _BESIDE_THE_REST * elsewhere, 1e-12)) ** 2
+            occupancy = recorder.finish(found["return"])
+            scale = return_scale(objective, Earnings.of_rollouts(occupancy, found["return"]))
+            needed = done * (error / max(precision * scale, _BESIDE_THE_REST * other_error, 1e-12)) ** 2
             wanted = int(min(1.2 * needed, done * allowance / spent, most))
             if needed <= done or wanted < max(1.2 * done, done + n / 2):
-                occupancy = recorder.finish(found["return"])
                 return Rollouts(value, error, found, adjusted, first, members, occupancy, extra)
 
 
@@ -134,18 +135,13 @@ def _batch_sizes(first_look: int, largest: int) -> Iterator[int]:
         done += size
 
 
-def member_spread(returns: Array, members: Array, *, beyond_noise: bool = False) -> float:
-    """Estimate the standard deviation of the members' values, less what rollout noise alone would give it.
-
-    `beyond_noise` also takes off that noise's own standard error, so that members who agree usually give 0.
-    """
+def member_spread(returns: Array, members: Array) -> float:
+    """Estimate the standard deviation of the members' values, less what rollout noise alone would give it."""
     groups = [group for member in np.unique(members) if len(group := returns[members == member]) > 1]
     if len(groups) < 2:  # with one episode each, the members' spread cannot be told from that of episodes
         return float(returns.std(ddof=1)) if np.ptp(members) else 0.0
     between = np.var([group.mean() for group in groups], ddof=1)
     noise = np.mean([group.var(ddof=1) / len(group) for group in groups])
-    if beyond_noise:
-        noise *= 1 + math.sqrt(2 / (len(groups) - 1))
     return float(np.sqrt(max(between - noise, 0)))
 
 

@@ -72,6 +72,8 @@ def read_archive(path: str | PathLike[str], kind: str, newest: int, migrate: Cal
 
 def _flatten(value: Any, path: str, arrays: dict[str, Array]) -> Any:
     if isinstance(value, np.ndarray):
+        # Models that share a stage share its arrays, which are then written once.
+        path = next((earlier for earlier, array in arrays.items() if array is value), path)
         arrays[path] = value
         return {"array": path}
     if isinstance(value, tuple):

@@ -10,7 +10,7 @@ from offenv.rollouts.run import Rollouts, member_spread
 
 _LEVELS = (0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95)
 _TAIL = 0.1
-_SPLIT = 0.25  # the members' standard deviation, as a share of a return or of certainty
+_SPLIT = 0.25  # the members' standard deviation, as a share of the return's scale or of certainty
 
 
 def outcomes(rollouts: Rollouts) -> dict[str, Any]:
@@ -24,7 +24,7 @@ def outcomes(rollouts: Rollouts) -> dict[str, Any]:
     }
 
 
-def split_ensemble(rollouts: Rollouts) -> Iterator[Diagnostic]:
+def split_ensemble(rollouts: Rollouts, scale: float) -> Iterator[Diagnostic]:
     """Warn if the members disagree: an average of success and failure is a return that none expects."""
     members = [rollouts.members == member for member in np.unique(rollouts.members)]
     chances = np.array([rollouts.terminated[own].mean() for own in members])
@@ -35,7 +35,7 @@ def split_ensemble(rollouts: Rollouts) -> Iterator[Diagnostic]:
             f"The ensemble is split: in {ending} of {len(members)} corrected simulators most episodes "
             f"terminate, and in the others most do not ({chances.min():.0%} to {chances.max():.0%}).",
         )
-    elif member_spread(rollouts.returns, rollouts.members) > _SPLIT * np.abs(rollouts.returns).mean():
+    elif member_spread(rollouts.returns, rollouts.members) > _SPLIT * scale > 0:
         values = [rollouts.returns[own].mean() for own in members]
         yield Diagnostic(
             "split-ensemble",

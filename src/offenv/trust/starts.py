@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from offenv.core.arrays import Array
-from offenv.core.diagnostics import Diagnostic, Severity
+from offenv.core.diagnostics import Diagnostic
 from offenv.core.protocols import Policy
 from offenv.core.seeds import stream
 from offenv.core.words import listed
@@ -24,7 +24,7 @@ _ORDINARY = 0.9  # a scaled distance between two samples that chance exceeds a t
 def check_starts(
     problem: Problem, policy: Policy, raw: RawEstimate, simulated: Rollouts, half_width: float
 ) -> list[Diagnostic]:
-    """Compare the logs' starts with the simulator's. A difference is a warning if it matters, else a note."""
+    """Compare the logs' starts with the simulator's. Warn of a difference that matters."""
     logs, objective = problem.logs, problem.objective
     if objective.starts is not None:
         return []
@@ -48,13 +48,13 @@ def check_starts(
     ]
     sentence = f"Logged episodes start elsewhere than the simulator's: {listed(differences)}."
 
-    def found(more: str, severity: Severity) -> list[Diagnostic]:
+    def found(more: str) -> list[Diagnostic]:
         names = tuple(logs.observation_names[column] for column in columns)
-        return [Diagnostic("other-starts", f"{sentence} {more}".strip(), severity, columns=names)]
+        return [Diagnostic("other-starts", f"{sentence} {more}", columns=names)]
 
     if not problem.sim.can_sync:
         advice = "If the policy will start as they did, change the simulator's reset."
-        return found(advice, "warning") if shift[columns[0]] > _LARGE else found("", "note")
+        return found(advice) if shift[columns[0]] > _LARGE else []
 
     usual, sim, budget = raw.rollouts or simulated, raw.sim or problem.sim, problem.budget
     rng, objective = stream(problem.seed, "logged starts"), replace(objective, starts=starts)
@@ -62,9 +62,9 @@ def check_starts(
     change = moved.value - usual.value
     error = math.hypot(moved.standard_error, usual.standard_error, usual.returns.std() / math.sqrt(len(real)))
     if abs(change) < half_width or not significant(abs(change), error, _CLEAR):
-        return found("That makes no clear difference to the return.", "note")
+        return []
     advice = "If the policy will, pass starts='logs'."
-    return found(f"Starting as they did would change the return by {change:+.3g}. {advice}", "warning")
+    return found(f"Starting as they did would change the return by {change:+.3g}. {advice}")
 
 
 def _differ(real: Array, simulated: Array, chance: float) -> bool:

@@ -33,7 +33,7 @@ def _estimate(problem: Problem, policy: Policy, rollouts: Rollouts) -> RawEstima
     lowest, highest = _possible_values(problem, rollouts)
 
     def give_up(reason: str) -> RawEstimate:
-        error = max((highest - lowest) / 2, abs(rollouts.value), rollouts.standard_error)
+        error = max((highest - lowest) / 2, rollouts.standard_error)
         diagnostics = (
             Diagnostic("no-weights", reason, "fatal"),
             Diagnostic(
@@ -42,7 +42,7 @@ def _estimate(problem: Problem, policy: Policy, rollouts: Rollouts) -> RawEstima
                 "note",
             ),
         )
-        return RawEstimate(rollouts.value, error, 1.0, rollouts.occupancy, diagnostics)
+        return RawEstimate(rollouts.value, {"estimator": error}, 1.0, rollouts.occupancy, diagnostics)
 
     if not usable_rows(problem).any():
         return give_up("No logged step has the observation that followed it.")
@@ -77,7 +77,7 @@ def _estimate(problem: Problem, policy: Policy, rollouts: Rollouts) -> RawEstima
     dof = float(np.clip(episodes - 1, 1, _MOST_FREEDOM))
     # The simulator's occupancy, since the weighted logs would overlap with the logs whatever the policy does.
     value = rollouts.value + share * correction
-    return RawEstimate(value, error, dof, rollouts.occupancy, tuple(diagnostics))
+    return RawEstimate(value, {"estimator": error}, dof, rollouts.occupancy, tuple(diagnostics))
 
 
 def _possible_values(problem: Problem, rollouts: Rollouts) -> tuple[float, float]:

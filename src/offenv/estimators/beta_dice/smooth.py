@@ -30,7 +30,6 @@ _FOLDS = 8
 _SLACK = 0.3  # eps, in weights of one effective row
 _TOLERANCE = 1e-4
 _LARGEST_MISS = 0.1  # as a share of the spread of observations and actions
-_EXTRAPOLATION_ERROR = 0.2  # as a share of the change from the simulator's value
 _HOPELESS, _NOTHING_FOUND, _LITTLE_FOUND = 1e-3, 0.01, 0.5
 _NOTHING_ALIKE = "The logs hold almost nothing like what the policy does in the simulator."
 _FEWEST_BETA_ROWS = 30
@@ -87,9 +86,10 @@ def reweight_smoothly(
     # Each episode's influence, or solving again without each fold: whichever shows more noise.
     variance = max(influence @ influence, (len(held_out) - 1) * np.var(without_fold @ inflow))
     variance += np.var(features.starts @ theta, ddof=1) / len(features.starts)
-    # Resampling cannot see a critic that is too coarse, or one that extrapolates. These two stand for that.
+    # Resampling cannot see a critic that is too coarse, or one that extrapolates. For those the rivals are
+    # critics with other ridges and, in the share of the occupancy that the logs lack, the simulator itself.
     variance += np.mean((np.array(rivals) @ inflow - value) ** 2)
-    variance += (_EXTRAPOLATION_ERROR * max(1 - beta.found, 0) * (value - rollouts.value)) ** 2
+    variance += (max(1 - beta.found, 0) * (value - rollouts.value)) ** 2
 
     failure = None
     if _least_miss(features, prior.weights, moments, penalty) > _LARGEST_MISS:

@@ -73,7 +73,7 @@ def conclude(
     )
     diagnostics += [_UNCALIBRATED, *([MEMORY] if policy.has_memory else [])]
     dof = float(np.clip(len(np.unique(steps.group)) - 1, 1, _MOST_FREEDOM))
-    return RawEstimate(value, error, dof, rollouts.occupancy, tuple(diagnostics))
+    return RawEstimate(value, {"estimator": error}, dof, rollouts.occupancy, tuple(diagnostics))
 
 
 def _unseen_flow(design: Design, omega: Array) -> float:

@@ -38,6 +38,8 @@ class FitData:
         applied: What the simulator is given at each logged step.
         observer_gain: By column, the share of an innovation that is taken as a real change of state.
         stages: Those fitted so far, which only multi-step validation reads.
+        rivals: By kind of stage, a version that goes further than the one kept, and fits about as well.
+        validators: Likewise, a version whose members were each fitted without some controllers.
         changes: The parts of a step that the stages so far change.
         nominal: Two replays of the logs with their own actions and no observer; they differ if it is random.
         rounding: By column, the size of an error that is only rounding.
@@ -57,6 +59,8 @@ class FitData:
         )
         self.applied, self.observer_gain = logs.action, np.ones(logs.observation.shape[1])
         self.stages: list[Any] = []
+        self.rivals: dict[type, Any] = {}
+        self.validators: dict[type, Any] = {}
         self.changes: set[str] = set()
         self.cache: dict[str, object] = {}
         self.nominal = replay(base, logs, np.stack([logs.action] * 2), rng)

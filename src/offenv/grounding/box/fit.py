@@ -1,11 +1,16 @@
 """Ground a simulator with Box observations: fit the stages in order. docs/method.md explains each."""
 
+import math
+from dataclasses import replace
+
 import numpy as np
 
 from offenv.core.budget import Budget
 from offenv.core.protocols import BatchedSimulator
 from offenv.core.transitions import Transitions
+from offenv.grounding.alternatives import Alternatives, Validator
 from offenv.grounding.box.data import FitData
+from offenv.grounding.box.discrepancy import DiscrepancyStage
 from offenv.grounding.box.model import BoxModel
 from offenv.grounding.box.stage import Stage
 from offenv.grounding.box.stages.actuator import ActuatorStage
@@ -34,7 +39,7 @@ _DRAWS = 4  # of each out-of-fold prediction; their mean has a quarter of the no
 
 def fit_box(
     sim: BatchedSimulator, logs: Transitions, budget: Budget, rng: np.random.Generator
-) -> tuple[BoxModel, OutOfFoldPredictions]:
+) -> tuple[BoxModel, OutOfFoldPredictions, Alternatives]:
     """Fit each stage to the simulator's one-step prediction errors, and keep those that the logs ask for.
 
     Also return the model's cross-fitted predictions of the logs, for the doubly robust correction.
@@ -46,7 +51,26 @@ def fit_box(
             data.sim = stage.wrap(data.sim, data.manifold)
             data.changes.update(stage.changes)
     support = Support.of(data.steps.rows.state_action, rng)
-    return BoxModel(data.manifold, data.steps.features, support, tuple(data.stages)), _out_of_fold(data)
+    model = BoxModel(data.manifold, data.steps.features, support, tuple(data.stages))
+    return model, _out_of_fold(data), _alternatives(data, model)
+
+
+def _alternatives(data: FitData, model: BoxModel) -> Alternatives:
+    def replacing(others: dict[type, Stage]) -> BoxModel:
+        stages = {type(stage): stage for stage in model.stages} | others
+        return replace(model, stages=tuple(stages[kind] for kind in STAGES if kind in stages))
+
+    rivals = [replacing(data.rivals)] if data.rivals else []
+    if (discrepancy := DiscrepancyStage.fit(data)) is not None:
+        # Fading a correction is a guess that it ends where the logs do. This rival makes the other guess.
+        unfaded = replace(model.support, reach=math.inf)
+        rivals.append(replace(model, support=unfaded, stages=(discrepancy, *model.stages)))
+    members = data.steps.rows.split.validator_folds[1]
+    validator = Validator.by_rows(replacing(data.validators), data.logs, data.steps.kept, members)
+    physics = replace(model, stages=tuple(stage for stage in model.stages if not stage.learnt))
+    return Alternatives(
+        tuple(rivals), validator, physics if len(physics.stages) < len(model.stages) else None
+    )
 
 
 def _out_of_fold(data: FitData) -> OutOfFoldPredictions:

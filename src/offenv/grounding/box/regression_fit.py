@@ -44,8 +44,7 @@ class RegressionFit(NamedTuple):
 
     regression: Regression | None  # None if held-out groups approve of no term
     cross_fitted: Array  # each row's prediction, from fits without its group
-    validator: Regression  # the same terms, with members that were each fitted without some controllers
-    validator_member: Array  # for each row, the one that has not seen its controller
+    validator: Regression  # the same terms, with a member for each of `Split.validator_folds`
 
 
 def fit_regression(
@@ -55,12 +54,10 @@ def fit_regression(
 
     Each member's linear term is fitted on its half-sample, and its network on seven eighths of the groups.
     """
-    regression, split = _empty(inputs, targets), rows.split
-    folds = [np.unique(each, return_inverse=True)[1] for each in (split.controller_fold, split.network_fold)]
-    (linear_folds, network_folds), member = np.unique(folds, axis=1, return_inverse=True)
+    regression, (linear_folds, network_folds) = _empty(inputs, targets), rows.split.validator_folds[0]
     validator = replace(regression, coefficients=regression.coefficients[[0] * len(linear_folds)])
     if not targets.any():
-        return RegressionFit(None, np.zeros_like(targets), validator, member[split.group])
+        return RegressionFit(None, np.zeros_like(targets), validator)
     features = np.column_stack([regression.features(inputs), np.ones(len(targets), np.float32)])
     present, seen = inputs.present.shape[1], inputs.present.shape[1] + inputs.past.shape[1]
     selection_penalty = np.full(features.shape[1], _SELECTION_PENALTY)
@@ -97,7 +94,7 @@ def fit_regression(
             validator.coefficients[:, -1, column] += error.mean()
             held_out[:, column] += error.mean()
     needed = regression.network is not None or regression.coefficients.any()
-    return RegressionFit(regression if needed else None, held_out, validator, member[split.group])
+    return RegressionFit(regression if needed else None, held_out, validator)
 
 
 def _empty(inputs: Inputs, targets: Array) -> Regression:

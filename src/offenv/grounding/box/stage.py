@@ -84,6 +84,11 @@ class Stage:
         return ("observation",)
 
     @property
+    def learnt(self) -> bool:
+        """Whether it changes the dynamics by a pattern in the logs, which need not hold away from them."""
+        return False
+
+    @property
     def draws_wanted(self) -> int:
         """How many times the simulator should take each step."""
         return 1

@@ -3,18 +3,19 @@
 import copy
 from collections.abc import Sequence
 from itertools import combinations
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from offenv.core.arrays import Array
+from offenv.grounding.alternatives import Validator
 from offenv.grounding.box.data import FitData
 from offenv.grounding.box.model import BoxModel
 from offenv.grounding.box.stage import Stage
 from offenv.learning.folds import independent_groups
 from offenv.learning.significance import clearly_better
 from offenv.learning.support import Support
-from offenv.rollouts.replay import Replay, replay
+from offenv.rollouts.replay import Replay
 
 # The replay follows the log for the first number of steps, runs in open loop for the second, and repeats.
 # Much longer, and a robot that balances would fall under any model.
@@ -24,10 +25,17 @@ _FEWEST_GROUPS = 12
 _DRAWS = 3  # of each replay, for a stage that adds noise
 
 
+class Choice(NamedTuple):
+    """Positions among a stage's versions, which run from whole to weakest."""
+
+    kept: int | None  # None drops the stage
+    rival: int | None  # the fullest that goes further, and is not clearly worse
+
+
 def best_over_many_steps(
     data: FitData, versions: Sequence[Stage], members: Array, *, random: bool = False
-) -> int | None:
-    """Return which version of a stage to keep, or None to drop it. The versions run from whole to weakest.
+) -> Choice:
+    """Choose which version of a stage to keep.
 
     A version is refused if its replays or their rewards are clearly worse than those without the stage. After
     fitted parameters, which carry over to new policies better, it must also be clearly the better.
@@ -35,20 +43,32 @@ def best_over_many_steps(
     """
     replays = _Replays(data, members, _DRAWS if random else 1)
     if not replays.scored.any():
-        return 0
+        return Choice(0, None)
     without, *others = replays.losses([(), *((each,) for each in versions)])
-    harmless = [at for at, losses in enumerate(others) if not any(map(clearly_better, without, losses))]
+    harmless = [at for at, losses in enumerate(others) if not _worse(losses, without)]
     if "parameters" not in data.changes:
-        return next(iter(harmless), None)
+        return Choice(next(iter(harmless), None), None)
     helpful = [at for at in harmless if clearly_better(others[at][0], without[0])]
-    return min(helpful, key=lambda at: others[at].sum(), default=None)
+    kept = min(helpful, key=lambda at: others[at].sum(), default=None)
+    rivals = harmless if kept is None else [at for at in range(kept) if not _worse(others[at], others[kept])]
+    return Choice(kept, next(iter(rivals), None))
 
 
 def helps_over_many_steps(data: FitData, stage: Stage) -> bool:
     """Test a stage that changes the action. Its few numbers need no holding out."""
     # `data.steps` is computed once, under the actions that the stages so far apply.
     trial = copy.copy(data)
-    return best_over_many_steps(trial, [stage], np.zeros(len(trial.steps.kept), int)) is not None
+    return best_over_many_steps(trial, [stage], np.zeros(len(trial.steps.kept), int)).kept is not None
+
+
+def harmless_over_many_steps(data: FitData, stage: Stage) -> bool:
+    """Return whether replays with one more stage are not clearly worse than without."""
+    replays = _Replays(data, data.steps.rows.split.held_out_by, 1)
+    return not (replays.scored.any() and _worse(*replays.losses([(stage,), ()])))
+
+
+def _worse(losses: Array, others: Array) -> bool:
+    return any(map(clearly_better, others, losses))
 
 
 class _Replays:
@@ -63,8 +83,7 @@ class _Replays:
         self._synced = min(_SYNCED, int(np.median(logs.lengths)) // 3)
         self._phase = logs.time % (self._synced + _FREE)
         self.scored = (self._phase > self._synced) & logs.next_known
-        self._members = np.zeros(data.logs.episodes, int)
-        self._members[data.logs.episode[data.steps.kept]] = members
+        self._members = members
         self._support, self._seed = Support.of(data.steps.rows.state_action, rng), rng.integers(2**63)
 
     def losses(self, candidates: Sequence[tuple[Stage, ...]]) -> Array:
@@ -101,11 +120,8 @@ class _Replays:
     def _replay(self, added: tuple[Stage, ...]) -> Replay:
         data, rng = self._data, np.random.default_rng(self._seed)
         stages = (*(each for each in data.stages if "parameters" not in each.changes), *added)
-        sim = BoxModel(data.manifold, data.steps.features, self._support, stages).wrap(data.base)
+        model = BoxModel(data.manifold, data.steps.features, self._support, stages)
         exogenous = np.isin(np.arange(len(data.observer_gain)), data.spec.exogenous)
-
-        def reset(variants: Array, episodes: Array) -> tuple[Any, Array]:
-            return sim.reset(len(episodes), rng, members=self._members[self._episodes[episodes]])
 
         def observer(predicted: Array, logged: Array, variant: Array, time: int) -> Array:
             phase = time % (self._synced + _FREE)
@@ -114,7 +130,8 @@ class _Replays:
             gain = np.maximum(data.observer_gain, 1 / (phase + 1))
             return data.manifold.update(data.spec, predicted, logged, gain)
 
-        return replay(sim, self._logs, np.stack([self._logs.action] * self._draws), rng, observer, reset)
+        validator = Validator.by_rows(model, data.logs, data.steps.kept, self._members)
+        return validator.replay(data.base, self._logs, self._episodes, self._draws, rng, observer)
 
 
 def _crps(errors: Array) -> Array:

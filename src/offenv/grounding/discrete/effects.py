@@ -17,6 +17,7 @@ _MOST_STATES_FOR_ANYWHERE = 100
 _MOST_ENTRIES = 1_000_000
 _SUGGESTED_BY_THE_LOGS = 3
 _SELECTION_PENALTY = 6.0
+_AMOUNTS = (-8, -4, -2, -1, 1, 2, 4, 8)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +31,7 @@ class Effect:
 def effects(simulated: TransitionTable, cells: Cells, logged_keys: Array) -> list[Effect]:
     """List the candidate effects: another action is taken, a push follows, or another state is reached."""
     builder = _Builder(simulated, cells, logged_keys)
-    return [*builder.other_actions(), *builder.other_states()]
+    return [*builder.other_actions(), *builder.other_states(), *builder.other_amounts()]
 
 
 class _Builder:
@@ -70,6 +71,18 @@ class _Builder:
             yield Effect(self._landing([np.full_like(state, destination)]))
         for shift in _commonest(outcome // 2 - cell // self._cells.actions):
             yield Effect(self._landing([np.clip(state + shift, 0, last)]))
+
+    def other_amounts(self) -> Iterator[Effect]:
+        """The step ends some states higher or lower, as where the state counts stock, jobs or wear."""
+        cells, simulated = self._cells, self._simulated
+        cell, outcome = cells.split(simulated.keys)
+        for amount in _AMOUNTS if len(_AMOUNTS) * len(cell) <= _MOST_ENTRIES else ():
+            state = np.clip(outcome // 2 + amount, 0, cells.states - 1)
+            moved = np.where(outcome % 2, outcome, 2 * state + np.isin(state, self._terminal))
+            unknown = np.full(len(cell), np.nan)
+            yield Effect(
+                TransitionTable.counted(cells, cells.key(cell, moved), unknown, simulated.probability), 2.0
+            )
 
     def _acting(self, choices: list[Array]) -> TransitionTable:
         """One of these actions, each given by cell, is taken instead."""

@@ -1,11 +1,14 @@
 """Learn a `DiscreteModel` from the logs' counts."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from offenv.core.arrays import Array
 from offenv.core.budget import Budget
 from offenv.core.protocols import BatchedSimulator
 from offenv.core.transitions import Transitions
+from offenv.grounding.alternatives import Alternatives, Validator
 from offenv.grounding.corrected import OutOfFoldPredictions, require_outcomes
 from offenv.grounding.discrete.cells import Cells, find
 from offenv.grounding.discrete.model import DiscreteModel, EntrySampler
@@ -24,7 +27,7 @@ _LEAST_GAIN, _CLEAR = 8.0, 4.0
 
 def fit_discrete(
     sim: BatchedSimulator, logs: Transitions, budget: Budget, rng: np.random.Generator
-) -> tuple[DiscreteModel, OutOfFoldPredictions]:
+) -> tuple[DiscreteModel, OutOfFoldPredictions, Alternatives]:
     """Fit a delay, then the transition probabilities, then the rewards, each to what the last one leaves.
 
     Also return the model's cross-fitted predictions of the logs, for the doubly robust correction.
@@ -51,7 +54,7 @@ def fit_discrete(
 
     moves = fit_moves(simulated, cells, logged, split)
     guesses = simulated_rewards(simulated, cells, moves)
-    shifts = np.zeros((2, *moves.members.shape))
+    shifts = np.zeros((3, *moves.members.shape))
     if not sim.can_score:
         entry, reward = find(moves.keys, logged)[0], logs.reward[rows]
         blend = blend_shift(simulated, moves, guesses[:, 0], entry, reward)
@@ -71,10 +74,22 @@ def fit_discrete(
     entries = np.array([sampler.draw(own_member, cells.split(logged)[0], rng) for _ in range(_DRAWS)])
     reached, terminated = cells.meaning(cells.split(moves.keys[entries])[1])
     cause_found = bool(moves.used or late) and not moves.counted
+    rival = replace(model, real=moves.unshrunk, reward_shift=shifts[2] if shifts[2].any() else None)
+    validator = replace(
+        model,
+        real=None if model.real is None else moves.cross_fitted,
+        reward_shift=None if model.reward_shift is None else shifts[1],
+    )
+    physics = replace(model, real=None, reward_shift=None)
+    others = Alternatives((rival,), Validator.by_rows(validator, logs, rows, own_member), physics)
     if sim.can_score:
-        return model, OutOfFoldPredictions(rows, reached, cause_found=cause_found)
+        return model, OutOfFoldPredictions(rows, reached, cause_found=cause_found), others
     reward = guesses[entries, 0] + shifts[1, own_member, entries]
-    return model, OutOfFoldPredictions(rows, reached, reward, 1.0 * terminated, cause_found=cause_found)
+    return (
+        model,
+        OutOfFoldPredictions(rows, reached, reward, 1.0 * terminated, cause_found=cause_found),
+        others,
+    )
 
 
 def _undo_delay(

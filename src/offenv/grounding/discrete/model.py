@@ -84,9 +84,12 @@ class DiscreteSimulator(CorrectedSimulator):
             self._excess = EntrySampler(model.cells, model.keys, np.maximum(model.real - model.simulated, 0))
             self._afresh = EntrySampler(model.cells, model.keys, model.real)
 
-    def reset(self, n: int, rng: np.random.Generator, parameters: Parameters = None) -> tuple[_State, Array]:
+    def reset(
+        self, n: int, rng: np.random.Generator, parameters: Parameters = None, members: Array | None = None
+    ) -> tuple[_State, Array]:
         base, observation = self.base.reset(n, rng)
-        return _State(base, deal_members(n, rng), observation, np.zeros(n, bool)), observation.copy()
+        members = deal_members(n, rng) if members is None else members
+        return _State(base, members, observation, np.zeros(n, bool)), observation.copy()
 
     def sync(self, state: _State, observation: Array) -> _State:
         state.unsynced |= not np.array_equal(observation, state.observation)

@@ -13,9 +13,11 @@ from offenv.learning.folds import MEMBERS, Split
 from offenv.learning.significance import clearly_better
 from offenv.learning.sparse import SparseFit, fit_sparse
 
+_ALL = 0.999
 # (how many logged steps the prior is worth, the share of cells thought to differ from it)
-_PRIORS = [(strength, share) for strength in (0.3, 1, 3, 10, 30, 100) for share in (0.05, 0.999)]
+_PRIORS = [(strength, share) for strength in (0.3, 1, 3, 10, 30, 100) for share in (0.05, _ALL)]
 _UNHEARD_OF = 1e-4
+_LOOSE_PRIORS = (3, 10, 30, 100)  # the rival takes the first that is not clearly worse
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +27,7 @@ class Moves:
     keys: Array
     members: Array  # (members, entries) probabilities
     cross_fitted: Array  # the same, each without its own member fold
+    unshrunk: Array  # the same, with as much weight on each cell's own counts as the logs allow
     used: list[tuple[float, Effect]]  # the pooled effects that were kept, with their shares
     counted: bool  # each cell's own counts were used as well
 
@@ -64,11 +67,20 @@ def fit_moves(simulated: TransitionTable, cells: Cells, logged: Array, split: Sp
         _updated(prior(coefficients), counts(half), cell, prior_setting, everything)
         for coefficients, half in zip(pooled.members, split.member_weights, strict=True)
     ]
+    chosen, loose = held_out_loss(prior_setting), _LOOSE_PRIORS[-1]
+    loose = next(
+        (x for x in _LOOSE_PRIORS if not clearly_better(chosen, losses[_PRIORS.index((x, _ALL))])), loose
+    )
+    unshrunk = [
+        _mean_of(prior(coefficients), counts(half), cell, loose)
+        for coefficients, half in zip(pooled.members, split.member_weights, strict=True)
+    ]
     shares = pooled.members.mean(axis=0)
     return Moves(
         keys,
         np.array(members),
         np.array([_updated(*pair, cell, prior_setting) for pair in held_out]),
+        np.array(unshrunk),
         [(float(shares[i]), candidates[i]) for i in active],
         prior_setting is not None,
     )
@@ -77,17 +89,26 @@ def fit_moves(simulated: TransitionTable, cells: Cells, logged: Array, split: Sp
 def _fit_pooled(
     simulated: TransitionTable, cells: Cells, candidates: list[Effect], logged: Array, split: Split
 ) -> SparseFit:
-    """Fit each effect's share, by least squares on the indicator of the real outcome (the Brier score)."""
+    """Fit each effect's share, by least squares on the indicator of the real outcome (the Brier score).
+
+    Where states are amounts, it is on the indicator's running sum (the ranked probability score), for which a
+    far miss is worse than a near one.
+    """
     tables = [simulated, *(effect.table for effect in candidates)]
     visited, logged_cell = np.unique(cells.split(logged)[0], return_inverse=True)
     keys = np.unique(np.concatenate([logged, *(t.keys[t.entries_of(cells, visited)[0]] for t in tables)]))
     cell, entry = find(visited, cells.split(keys)[0])[0], find(keys, logged)[0]
-    base, *others = (table.at(keys) for table in tables)
+    ordinal, firsts = _is_ordinal(simulated, cells), np.searchsorted(cell, cell)
+
+    def scored(values: Array) -> Array:
+        return np.cumsum(values) - (np.cumsum(values) - values)[firsts] if ordinal else values
+
+    base, *others = (scored(table.at(keys)) for table in tables)
     shifts = np.column_stack(others) - base[:, None]
     grams = []
     for group in range(split.groups):
         visits = np.bincount(logged_cell[split.group == group], minlength=len(visited))[cell]
-        hits = np.bincount(entry[split.group == group], minlength=len(keys))[visits > 0]
+        hits = scored(np.bincount(entry[split.group == group], minlength=len(keys)))[visits > 0]
         block, visits = np.column_stack([shifts[visits > 0], -base[visits > 0]]), visits[visits > 0]
         block[:, -1] += hits / visits
         grams.append(block.T @ (visits[:, None] * block))
@@ -95,6 +116,13 @@ def _fit_pooled(
     return fit_sparse(
         np.array(grams), len(logged), np.array([e.selection_penalty for e in candidates]), split
     )
+
+
+def _is_ordinal(simulated: TransitionTable, cells: Cells) -> bool:
+    """Whether most cells lead to one of three or more states in a row, as when the state is a count."""
+    cell, outcome = cells.split(simulated.keys)
+    in_a_row = (cell[2:] == cell[:-2]) & (outcome[2:] // 2 - outcome[:-2] // 2 == 2)
+    return len(np.unique(cell[2:][in_a_row])) > len(np.unique(cell)) / 2
 
 
 def _updated(
@@ -121,5 +149,9 @@ def _updated(
     )
     total = strength + 0.1 * (1 + np.bincount(cell[seen], minlength=len(visits)))
     differs = expit(logit(share) + log_odds + gammaln(total) - gammaln(total + visits))[cell]
-    posterior = (strength * prior + counts) / (strength + np.bincount(cell, counts))[cell]
-    return prior + differs * (posterior - prior)
+    return prior + differs * (_mean_of(prior, counts, cell, strength) - prior)
+
+
+def _mean_of(prior: Array, counts: Array, cell: Array, strength: float) -> Array:
+    """Return the mean of a Dirichlet posterior, whose prior is worth `strength` logged steps in each cell."""
+    return (strength * prior + counts) / (strength + np.bincount(cell, counts))[cell]

@@ -11,6 +11,7 @@ from offenv.learning.significance import clearly_better
 from offenv.learning.sparse import fit_sparse, group_grams
 
 _STRENGTHS = (0.01, 0.3, 1, 3, 10, 30)
+_LOOSE = 3  # the strength of the prior for the unshrunk shifts
 _MOST_INDICATORS = 32
 
 
@@ -27,7 +28,10 @@ def simulated_rewards(simulated: TransitionTable, cells: Cells, moves: Moves) ->
     if np.allclose(by_outcome[possible], own[possible]):
         guess = by_outcome
     else:  # what it pays for the action taken instead, if that is how the outcome comes about
-        guess = _with_effects(moves, by_cell, 1e-9)
+        # Or else its trend with the next state, as where each unit sold pays the same.
+        further = outcome // 2 - _mean_by(cell, outcome // 2, weight, outcome // 2)
+        slope = weight @ (further * (own - by_cell)) / max(weight @ further**2, 1e-300)
+        guess = _with_effects(moves, by_cell + slope * further, 1e-9)
     return np.column_stack([np.where(possible, own, guess), by_cell, by_outcome])
 
 
@@ -56,23 +60,24 @@ def _with_effects(moves: Moves, reward: Array, weight: Array | float) -> Array:
 def fit_shifts(cells: Cells, keys: Array, guesses: Array, entry: Array, reward: Array, split: Split) -> Array:
     """Fit the real reward less the guess: by pooled regression, and then by cell and by entry.
 
-    The result is `(2, members, entries)`: each member's fit, and then the cross-fitted ones.
+    The result is `(3, members, entries)`: each member's fit, the cross-fitted ones, and the unshrunk ones.
     """
     error = reward - guesses[entry, 0]
-    shifts = np.zeros((2, MEMBERS, len(keys)))
+    shifts = np.zeros((3, MEMBERS, len(keys)))
     if np.abs(error).max() <= 1e-6 * np.abs(reward).max():
         return shifts
     cell, outcome = cells.split(keys)
     state, action = np.divmod(cell, cells.actions)
-    plain = np.column_stack([np.ones(len(keys)), guesses[:, 0], guesses[:, 1:] - guesses[:, :1], outcome % 2])
+    plain = [np.ones(len(keys)), guesses[:, 0], guesses[:, 1:] - guesses[:, :1], outcome % 2]
+    plain = np.column_stack([*plain, outcome // 2 - state, state, action])
     indicators = [_indicators(labels, entry) for labels in (action, state, outcome)]
     features = np.column_stack([plain, *indicators])
     selection_penalty = np.where(np.arange(features.shape[1]) < plain.shape[1], 0.0, 6.0)
     pooled = fit_sparse(group_grams(features[entry], error, split), len(error), selection_penalty, split)
-    shifts += np.array([pooled.members, pooled.cross_fitted]) @ features.T
+    shifts += np.array([pooled.members, pooled.cross_fitted, pooled.members]) @ features.T
 
     others = training_weights(split.member_fold, MEMBERS)
-    weights = np.array([split.member_weights, others])[..., split.group]
+    weights = np.array([split.member_weights, others, split.member_weights])[..., split.group]
     own_member = split.held_out_by
     for labels in (cell, keys):
         group = np.unique(labels, return_inverse=True)[1]
@@ -86,7 +91,8 @@ def fit_shifts(cells: Cells, keys: Array, guesses: Array, entry: Array, reward: 
         losses = [split.totals((left - sums[at] / (sizes[at] + strength)) ** 2) for strength in _STRENGTHS]
         best = int(np.argmin(np.sum(losses, axis=1)))
         if clearly_better(losses[best], split.totals(left**2)):
-            shifts += (sums / (sizes + _STRENGTHS[best]))[..., group]
+            shifts[:2] += (sums / (sizes + _STRENGTHS[best]))[:2, :, group]
+        shifts[2] += (sums[2] / (sizes[2] + _LOOSE))[:, group]
     return shifts
 
 

@@ -37,20 +37,29 @@ class NoiseStage(Stage):
     @classmethod
     def fit(cls, data: FitData) -> Self | None:
         steps, gain = data.steps, data.observer_gain.min()
-        if steps.sim_variance.any():
-            share, draws = _match_variance(steps, data.sim.max_batch)
-        else:
-            share, draws = np.sqrt(1 - extrapolation_share(data)), 1
         # An observer's errors cancel over its memory, too faintly to be seen lag by lag.
         shortest_block, actions = 4 / gain if gain < 1 else 1.0, _action_kinds(data.spec, steps.applied)
-        bootstrap = ResidualBootstrap.fit(
-            steps.residual * share, steps.noise_covariates, actions, steps.rows, shortest_block
-        )
+
+        def resampled(share: Array) -> ResidualBootstrap | None:
+            residuals = steps.residual * share
+            return ResidualBootstrap.fit(
+                residuals, steps.noise_covariates, actions, steps.rows, shortest_block
+            )
+
+        if steps.sim_variance.any():
+            share, draws = _match_variance(steps, data.sim.max_batch, _CLEAR)
+            as_measured = _match_variance(steps, data.sim.max_batch, 0.0)
+            if as_measured[1] != draws or not np.array_equal(as_measured[0], share):
+                data.rivals[cls] = cls(resampled(as_measured[0]), as_measured[1], bool(gain < 1))
+        else:
+            share, draws = np.sqrt(1 - extrapolation_share(data)), 1
         # At contacts much of a residual is the observer's own error, which a rollout does not have.
-        if bootstrap is not None:
+        if (bootstrap := resampled(share)) is not None:
             versions = [cls(bootstrap.shrunk(each), draws, bool(gain < 1)) for each in _SHARES]
-            best = best_over_many_steps(data, versions, steps.rows.split.held_out_by, random=True)
-            bootstrap = None if best is None else versions[best].bootstrap
+            kept, rival = best_over_many_steps(data, versions, steps.rows.split.held_out_by, random=True)
+            bootstrap = None if kept is None else versions[kept].bootstrap
+            if rival is not None:
+                data.rivals[cls] = versions[rival]
 
         def draw_noise(repeat: int) -> Array:
             noise, n = steps.sim_noise(repeat, draws), len(steps.kept)
@@ -103,18 +112,19 @@ def _action_kinds(spec: EnvSpec, action: Array) -> Array:
     return indices(space, action) if isinstance(space, Discrete) else np.zeros(len(action), int)
 
 
-def _match_variance(steps: PredictedSteps, most_draws: int) -> tuple[Array, int]:
+def _match_variance(steps: PredictedSteps, most_draws: int, level: float) -> tuple[Array, int]:
     """Return the share of the residuals to add, by column, and how many simulated steps to average.
 
     A residual is the real step less the mean of a few simulated ones, so it holds the real noise and a little
-    of the simulator's. Adding all of it to a random simulator would count noise twice.
+    of the simulator's. Adding all of it to a random simulator would count noise twice. A column's noise is
+    changed only if it differs by `level` standard errors.
     """
     squares, own = (steps.residual - steps.residual.mean(axis=0)) ** 2, steps.sim_variance
     real, simulated = np.maximum((squares - own / steps.repeats).mean(axis=0), 0), own.mean(axis=0)
     pairs = zip(squares.T, (own * (1 + 1 / steps.repeats)).T, strict=True)
     log_ratio, error = np.array([_log_ratio(*map(steps.rows.split.totals, pair)) for pair in pairs]).T
-    quieter, draws = significant(-log_ratio, error, _CLEAR), 1
-    louder = significant(log_ratio, error, _CLEAR) | (real > 4 * simulated)
+    quieter, draws = significant(-log_ratio, error, level), 1
+    louder = significant(log_ratio, error, level) | (real > 4 * simulated)
     if quieter.any():
         ratio = simulated[quieter] / np.maximum(real[quieter], simulated[quieter] / _MOST_DRAWS)
         draws = min(int(np.ceil(ratio.max())), most_draws)

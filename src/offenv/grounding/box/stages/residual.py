@@ -29,13 +29,20 @@ class ResidualStage(Stage):
         share, stage = 1.0, None
         if fit.regression is not None:
             versions = [cls(fit.validator.scaled(each)) for each in _SHARES]
-            best = best_over_many_steps(data, versions, fit.validator_member)
-            share = 0.0 if best is None else _SHARES[best]
-            stage = cls(fit.regression.scaled(share)) if share else None
+            kept, rival = best_over_many_steps(data, versions, steps.rows.split.validator_folds[1])
+            share = 0.0 if kept is None else _SHARES[kept]
+            if kept is not None:
+                stage, data.validators[cls] = cls(fit.regression.scaled(share)), versions[kept]
+            if rival is not None:
+                data.rivals[cls] = cls(fit.regression.scaled(_SHARES[rival]))
         steps.residual = steps.residual - share * fit.cross_fitted
         negligible = EXPLAINED * np.mean(steps.error**2, axis=0) + data.rounding**2
         steps.residual[:, np.mean(steps.residual**2, axis=0) <= negligible] = 0
         return stage
+
+    @property
+    def learnt(self) -> bool:
+        return True
 
     @property
     def cost(self) -> float:

@@ -53,11 +53,14 @@ class RewardStage(Stage):
             inputs = Inputs(inputs.present[used], 0 * inputs.past[used], inputs.nonlinear[used])
             split = replace(rows.split, group=rows.split.group[used])
             rows = Rows(0 * rows.position[used], rows.state_action[used], split)
-        regression, predicted, *_ = fit_regression(
+        regression, predicted, validator = fit_regression(
             inputs, error[used, None], rows, data.budget, data.rng, "Learning the reward"
         )
         steps.reward[used] = simulated[used] + predicted[:, 0]
-        return None if regression is None else cls(regression)
+        if regression is None:
+            return None
+        data.validators[cls] = cls(validator)
+        return cls(regression)
 
     @property
     def changes(self) -> tuple[str, ...]:

@@ -1,0 +1,83 @@
+"""How far apart a policy's values are, among the models that explain the logs about equally well."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from offenv.core.arrays import Array
+from offenv.core.progress import stage
+from offenv.core.protocols import Policy
+from offenv.core.seeds import stream
+from offenv.estimators.problem import Problem
+from offenv.grounding.alternatives import Ensemble
+from offenv.grounding.fit import Grounding
+from offenv.learning.folds import MEMBERS
+from offenv.learning.significance import significant
+from offenv.rollouts.paired import paired_returns
+
+_FEWEST_STARTS, _MOST_STARTS = 4, 512  # that each member of each model runs from
+_CLEAR = 2.0  # standard deviations of a rival's members
+
+
+@dataclass(frozen=True, eq=False)
+class Spread:
+    """The scatter of the members' values about the fitted model's, less the rollouts' noise.
+
+    The two parts add up, in squares, to the scatter of the furthest model's members.
+    """
+
+    resampling: float  # among the fitted model's own members
+    rivals: float
+    clear_shift: float  # the last rival's value less the fitted model's, or 0 if its members disagree on that
+    offsets: Array  # each member's of each model, noise included
+
+
+def spread_over_models(problem: Problem, policy: Policy, grounding: Grounding, starts: Array) -> Spread:
+    """Run every member of the fitted model, and of each rival, from the same `starts`."""
+    models, budget = (grounding.model, *grounding.alternatives.rivals), problem.budget
+    if len(models) == 1 and not grounding.model.corrects:
+        return Spread(0.0, 0.0, 0.0, np.zeros(MEMBERS))
+    cost = problem.objective.steps * budget.step_cost(grounding.model.wrap(problem.sim), policy.step_cost)
+    count = min(
+        int(budget.rivals / (cost * MEMBERS)), _MOST_STARTS, (budget.max_rollouts or np.inf) // MEMBERS
+    )
+    starts, found = np.resize(starts, (int(max(count, _FEWEST_STARTS)), *starts.shape[1:])), []
+    with stage("Running rival models", len(models)) as advance:
+        for model in models:
+            found.append(member_returns(problem, policy, model, starts, np.arange(MEMBERS)))
+            advance(1)
+    own, *others = found
+    resampling = max(_variance_of_members(own), 0)
+    furthest = max((_variance_of_members(each) + _squared_bias(each - own) for each in others), default=0)
+    offsets = np.mean(found, axis=1) - own.mean()
+    shift = offsets[-1].mean() if significant(abs(offsets[-1].mean()), offsets[-1].std(ddof=1), _CLEAR) else 0
+    return Spread(
+        math.sqrt(resampling), math.sqrt(max(furthest - resampling, 0)), float(shift), offsets.ravel()
+    )
+
+
+def member_returns(problem: Problem, policy: Policy, model: Ensemble, starts: Array, members: Array) -> Array:
+    """Return an episode's return for each start and member, `(starts, members)`."""
+    sim = model.wrap(problem.sim)
+
+    def begin(episodes: Array, rng: np.random.Generator) -> tuple[Any, Array]:
+        start, member = np.divmod(episodes, len(members))
+        state = sim.reset(len(episodes), rng, members=members[member])[0]
+        return sim.sync(state, starts[start]), starts[start]
+
+    episodes, rng = len(starts) * len(members), stream(problem.seed, "rivals")
+    return paired_returns(policy, sim, problem.objective, episodes, begin, rng).reshape(len(starts), -1)
+
+
+def _variance_of_members(returns: Array) -> float:
+    """Estimate it without bias, by a two-way analysis of variance of `(starts, members)`."""
+    offsets = returns - returns.mean(axis=1, keepdims=True)
+    noise = offsets.var(axis=0, ddof=1).mean() / len(offsets)
+    return float((np.mean(offsets.mean(axis=0) ** 2) - noise) * MEMBERS / (MEMBERS - 1))
+
+
+def _squared_bias(differences: Array) -> float:
+    by_start = differences.mean(axis=1)
+    return float(by_start.mean() ** 2 - by_start.var(ddof=1) / len(by_start))
