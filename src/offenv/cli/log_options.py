@@ -6,6 +6,7 @@ from typing import Annotated, Any, get_type_hints
 
 import typer
 
+from offenv.core.errors import InputError
 from offenv.core.references import load_object
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
@@ -13,6 +14,19 @@ _Columns = Annotated[
     list[str] | None, typer.Option(help="Columns of the logs, by name or glob. Repeat it or use commas.")
 ]
 _Column = Annotated[str | None, typer.Option(help="A column of the logs.")]
+_Order = Annotated[
+    str | None,
+    typer.Option(metavar="1,0,2|0:1,1:0", help="The logged column that holds each of the simulator's."),
+]
+_Scale = Annotated[
+    str | None, typer.Option(metavar="X|X,Y,Z|2:X", help="Multiply all the columns, each, or some by this.")
+]
+_Offset = Annotated[str | None, typer.Option(metavar="X|X,Y,Z|2:X", help="And then add this.")]
+# Their flags hold a value, a list or a mapping as text. In a study file they may be TOML's own.
+CONVERSIONS = (
+    *(f"{role}_{part}" for role in ("observation", "action") for part in ("order", "scale", "offset")),
+    *("orientation", "to_world_frame", "to_body_frame"),
+)
 
 
 @dataclass(frozen=True)
@@ -47,6 +61,24 @@ class LogOptions:
         list[str] | None, typer.Option(help="Read only these files or subfolders, by name or glob.")
     ] = None
     exclude: Annotated[list[str] | None, typer.Option(help="Leave out these files or subfolders.")] = None
+    observation_order: _Order = None
+    observation_scale: _Scale = None
+    observation_offset: _Offset = None
+    action_order: _Order = None
+    action_scale: _Scale = None
+    action_offset: _Offset = None
+    orientation: Annotated[
+        str | None, typer.Option(help="Columns of an angle, its cos,sin, roll,pitch,yaw, or w,x,y,z.")
+    ] = None
+    to_world_frame: Annotated[
+        str | None, typer.Option(help="Columns of vectors to turn by it, out of the body's frame.")
+    ] = None
+    to_body_frame: Annotated[
+        str | None, typer.Option(help="Columns of vectors to turn by it, into the body's frame.")
+    ] = None
+    action_shift: Annotated[
+        int | None, typer.Option(help="Give each step the action of so many rows later.")
+    ] = None
     as_json: Json = False
     from_study: dict[str, Any] = field(default_factory=dict)  # what it holds that no flag overrides
 
@@ -55,6 +87,7 @@ class LogOptions:
         for key in READING:
             value = getattr(self, key)
             options[key] = split(value) if isinstance(value, list) and key not in self.from_study else value
+        options |= {key: _parsed(key, options[key]) for key in CONVERSIONS if isinstance(options[key], str)}
         options["policy"] = options.pop("policy_column")
         if isinstance(self.reward, str) and ".py:" in self.reward:
             options["reward"] = load_object(self.reward)
@@ -72,3 +105,22 @@ READING = {
 
 def split(values: list[str] | None) -> list[str] | None:
     return values and [item.strip() for value in values for item in value.split(",") if item.strip()]
+
+
+def _parsed(key: str, text: str) -> Any:
+    """Read `2`, `1,0,2` or `0:1,1:0`. Columns stay text, since a name may look like a number."""
+
+    def value(item: str) -> str | float:
+        try:
+            return float(item) if key.endswith(("_scale", "_offset")) else item.strip()
+        except ValueError:
+            raise InputError(
+                f"--{key.replace('_', '-')} has {item!r}, which is no number. Give one number, one for each "
+                "column with commas between, or some as COLUMN:NUMBER."
+            ) from None
+
+    items = [item.rpartition(":") for item in split([text]) or []]
+    if items and all(colon for _, colon, _ in items):
+        return {column.strip(): value(item) for column, _, item in items}
+    values = [value("".join(item)) for item in items]
+    return values[0] if len(values) == 1 and isinstance(values[0], float) else values or None

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from offenv.cli.log_options import READING
+from offenv.cli.log_options import CONVERSIONS, READING
 from offenv.core.errors import InputError
 from offenv.core.options import ABOUT, HINTS
 from offenv.core.words import suggestion
@@ -25,7 +25,8 @@ _KINDS: dict[str, dict[str, Any]] = {
     | {
         key.removesuffix("_column"): _COLUMNS if hint in (str | None, list[str] | None) else hint
         for key, hint in READING.items()
-    },
+    }
+    | dict.fromkeys(CONVERSIONS, Any),  # `read_logs` checks these
     "policies": {"source": str, "rollouts": str, "normalization": str | bool}
     | {"rescale_actions": bool, "deterministic": bool},
 }

@@ -1,7 +1,7 @@
 """`read_logs`: any source of logs into checked episodes."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
@@ -14,6 +14,7 @@ from offenv.core.errors import InputError, warn
 from offenv.core.words import counted
 from offenv.logs.clock import split_at_pauses
 from offenv.logs.columns import ColumnMap, Patterns, as_patterns
+from offenv.logs.converting import Column, ColumnOptions, Converting, Numbers, Order
 from offenv.logs.memory import describe, read_episodes
 from offenv.logs.missing import split_at_missing
 from offenv.logs.options import Reading
@@ -42,6 +43,16 @@ def read_logs(
     policy_from: Literal["file", "folder", "parent"] | None = None,
     include: Patterns | None = None,
     exclude: Patterns | None = None,
+    observation_order: Order | None = None,
+    observation_scale: Numbers | None = None,
+    observation_offset: Numbers | None = None,
+    action_order: Order | None = None,
+    action_scale: Numbers | None = None,
+    action_offset: Numbers | None = None,
+    orientation: Sequence[Column] | None = None,
+    to_world_frame: Sequence[Column] | None = None,
+    to_body_frame: Sequence[Column] | None = None,
+    action_shift: int = 0,
 ) -> Logs:
     """Read logs of the real system: a file, a folder or list of files, a data frame, or a list of episodes.
 
@@ -62,6 +73,19 @@ def read_logs(
             folder's parent.
         include: Names or globs of the files and subfolders to read. By default, all are.
         exclude: Names or globs of those to leave out.
+        observation_order: For each of the simulator's columns, the logged one that holds it, by position or
+            name. A mapping gives only those that move.
+        observation_scale: The simulator's column is `offset + scale * logged`, once the columns are in order.
+            One number, one for each column, or a mapping for some.
+        observation_offset: See `observation_scale`.
+        action_order: As `observation_order`.
+        action_scale: As `observation_scale`.
+        action_offset: As `observation_offset`.
+        orientation: The columns of the body's orientation, once converted: an angle, its cosine and sine,
+            roll, pitch and yaw, or a quaternion as w, x, y, z.
+        to_world_frame: The columns of vectors that were logged in the body's frame, and are to be turned.
+        to_body_frame: Likewise, those that were logged in the world's.
+        action_shift: Gives each step the action that was logged so many rows later.
     """
     if ended_early not in ("truncated", "terminated"):
         raise InputError(f"ended_early should be 'truncated' or 'terminated', not {ended_early!r}.")
@@ -83,11 +107,20 @@ def read_logs(
     )
     chosen = as_patterns("include", include or []), as_patterns("exclude", exclude or [])
     reading = Reading(columns, period, episode_length, time_unit, policy_from, *chosen)
+    convert = Converting(
+        ColumnOptions("observation", observation_order, observation_scale, observation_offset),
+        ColumnOptions("action", action_order, action_scale, action_offset),
+        orientation,
+        to_world_frame,
+        to_body_frame,
+        action_shift,
+    )
     logs = _split_at_pauses(_read(source, reading))
     if ended_early == "terminated" and logs:
         logs = _terminate_short_episodes(logs)
     # Only now, or the piece before a missing value would be taken for an episode that ended early.
     logs = Logs(chain.from_iterable(map(split_at_missing, logs)), logs.observation_names, logs.action_names)
+    logs = convert(logs)
     if callable(reward):
         logs = with_rewards(logs, reward)
     if not logs:
