@@ -1,0 +1,1 @@
+"""The parts of the search for mistakes in the set-up, which `checks/mistakes.py` runs."""
