@@ -28,9 +28,9 @@ from offenv.bench.summary import markdown
 from offenv.bench.task import Task
 from offenv.bench.walking.walkers import WALKERS
 from offenv.checks.mistakes import find_mistakes
+from offenv.checks.screening import screen
 from offenv.core.budget import FULL
 from offenv.core.episodes import Logs
-from offenv.logs.prepare import prepare
 from offenv.simulators.open import open_simulator
 
 EPISODES, DEGREES = 10, 180 / np.pi
@@ -191,8 +191,8 @@ def planted() -> dict[str, dict[str, tuple[Change | None, Change | None]]]:
 def check(simulator: Any, logs: Any, seed: int) -> tuple[list[offenv.Diagnostic], float]:
     """Return what is more than a note, and the core-seconds that finding it took."""
     sim = open_simulator(simulator)
-    transitions, began = prepare(logs, sim), time.process_time()
-    found = find_mistakes(sim, transitions, seed, FULL)
+    screened, began = screen(logs, sim), time.process_time()
+    found = find_mistakes(sim, screened.uncut or screened.logs, seed, FULL)
     return [each for each in found if each.severity != "note"], time.process_time() - began
 
 

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, median
 from typing import Any
 
 import stand_in
@@ -73,6 +73,7 @@ def policy_rows(robot: dict[str, Any]) -> list[dict[str, Any]]:
                 "simulator": estimate.sim_value,
                 "offenv": estimate.value,
                 "interval": f"{low:.2f} to {high:.2f}",
+                "half-width": (high - low) / 2,
                 "held": low <= truth["value"] <= high,
                 "verdict": estimate.verdict,
                 "real_falls": truth["fall_rate"],
@@ -93,6 +94,8 @@ def summary(label: str, robots: list[dict[str, Any]]) -> dict[str, Any]:
         "offenv_error": error,
         "ratio": error / simulators,
         "held": f"{sum(row['held'] for row in rows)} of {len(rows)}",
+        "median_half-width": median(row["half-width"] for row in rows),
+        "unsupported": sum(row["verdict"] == "unsupported" for row in rows),
         "real_falls": fmean(row["real_falls"] for row in rows),
         "seconds": fmean(robot["seconds"] for robot in robots),
     }

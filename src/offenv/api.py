@@ -141,7 +141,9 @@ def ground(sim: SimulatorLike, logs: Source, **options: Unpack[GroundOptions]) -
     screened = screen(logs, base)
     transitions = screened.logs
     with serial_algebra():
-        mistakes = with_mistakes(screened.diagnostics, find_mistakes(base, transitions, seed, FULL))
+        mistakes = with_mistakes(
+            screened.diagnostics, find_mistakes(base, screened.uncut or transitions, seed, FULL)
+        )
         for each in mistakes:
             if each.severity != "note":
                 warn(f"{each.message} Until then, do not rely on this grounded simulator.")

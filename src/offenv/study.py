@@ -125,7 +125,7 @@ class Study:
             self._given["grounding"] = grounding
             if saved.traces is not None:
                 self._given["traces"] = saved.traces
-        self.logs, self._faults = screened.logs, screened.diagnostics
+        self.logs, self._faults, self._uncut = screened.logs, screened.diagnostics, screened.uncut
         self._latest: tuple[_Fit, Problem, Estimator] | None = None
 
     def _open_simulator(self) -> BatchedSimulator:
@@ -164,7 +164,9 @@ class Study:
     def _fit(self, episodes: Array | None) -> _Fit:
         with serial_algebra():
             fit = _Fit(episodes, [], dict(self._given))
-            mistakes = find_mistakes(self._simulator, self._problem(fit).logs, self.seed, self._budget)
+            mistakes = find_mistakes(
+                self._simulator, self._uncut or self._problem(fit).logs, self.seed, self._budget
+            )
             fit.mistakes = with_mistakes(self._faults, mistakes)
             with naming_likely_cause(fit.mistakes):
                 self._prepared(fit)

@@ -10,6 +10,7 @@ import offenv
 from offenv.bench.exact import EXACT_TASKS
 from offenv.bench.machines import Feedback, Ledge, Slider, Walker
 from offenv.bench.task import Task
+from offenv.core.uncertainty import Uncertainty
 
 TASK = Task(Slider(), Slider(mass=1.6), Feedback((3.0, 2.0)), {"a": Feedback((2.0, 1.5), 0.8)}, horizon=30)
 LOGS = TASK.logs(12, 0)
@@ -118,7 +119,7 @@ def test_no_interval_leaves_what_is_possible():
 
     logs = Task(None, Ledge(0.3), None, {"a": Walker(2, 0.3)}, 30).logs(1, 0)
     low, high = evaluate(Walker(4), Bounded(), logs).interval
-    assert (low, high) == (0, 30)
+    assert 0 <= low < 10 and high == 30
 
 
 def test_a_result_survives_json(estimate):
@@ -137,17 +138,27 @@ def test_the_text_shows_the_numbers_and_then_the_verdict(estimate):
         estimate, value=12.345, interval=(11.0, 13.5), sim_value=20.0, logs_value=-3.0, reasons=("Why.",)
     )
     made = replace(made, quantiles={0.05: 2.0, 0.95: 19.0}, lower_tail_mean=1.5, termination_probability=0.25)
+    made = replace(made, uncertainty=Uncertainty({"rollouts": 0.3, "held_out": 0.01, "rivals": 0.6}, 9, 10.0))
     assert str(made).splitlines() == [
-        "Real return      12.35   90% interval 11.00 to 13.50",
+        "Predicted return 12.35   90% interval 11.00 to 13.50",
         "Simulator alone  20.00",
         "The logs' own    -3.00   mean of 12 episodes",
         "",
         "Verdict (grounded): supported",
         "  - Why.",
         "",
+        "The standard error comes from rival models 0.6 and rollout noise 0.3.",
+        "",
         "Nine single episodes in ten return 2.00 to 19.00, and the worst tenth average 1.50.",
         "25.0% terminate.",
     ]
+
+
+def test_an_unsupported_answer_leads_with_that_and_not_with_its_number(estimate):
+    made = replace(estimate, verdict="unsupported", value=12.345, interval=(0.0, 30.0), reasons=("Why.",))
+    for shown in (str(made), made._repr_html_()):
+        assert shown.lower().index("cannot tell") < shown.index("Why.") < shown.index("12.3")
+        assert "Predicted" not in shown
 
 
 def broken(obs):

@@ -39,13 +39,13 @@ class Counting:
         return steps + 1, TASK.policy(obs, rng)
 
 
-@pytest.mark.parametrize(("method", "runs"), [("simulator", 1), ("grounded", 2)])
-def test_max_rollouts_limits_each_run_of_the_policy(method, runs):
+@pytest.mark.parametrize(("method", "episodes"), [("simulator", 50), ("grounded", 50 + 50 + 48)])
+def test_max_rollouts_limits_each_run_of_the_policy(method, episodes):
     free, limited = Counting(), Counting()
     evaluate(free, method=method)
     found = evaluate(limited, method=method, max_rollouts=50)
     # One more episode, along the logs, takes the policy's fingerprint for the report.
-    assert limited.episodes == 50 * runs + 1 < free.episodes / 10
+    assert limited.episodes == episodes + 1 < free.episodes / 10
     truth = (TASK if method == "grounded" else replace(TASK, real=Slider())).truth(5000)[0]
     assert abs(found.value - truth) < np.ptp(found.interval)
 
@@ -134,7 +134,7 @@ CHOICES = {"seed": 3, "gamma": 0.5, "horizon": 7, "method": "fqe", "confidence":
     "max_rollouts": 9,
     "folds": 3,
 }
-NOT_PLAIN_VALUES = {"name", "grounded", "client", "parameters"}
+NOT_PLAIN_VALUES = {"name", "grounded", "client", "parameters", "calibration"}
 
 
 @pytest.mark.parametrize("command", ["evaluate", "compare", "backtest", "ground"])
@@ -170,6 +170,9 @@ def test_the_manual_lists_every_diagnostic_code():
     raised = set(re.findall(r'\b(?:Diagnostic|mistake)\(\s*"([a-z-]+)"', source))
     # A code that is not written in place would be missed. Only `mistake` and `from_dict` pass one on.
     assert set(re.findall(r'\bDiagnostic\(\s*([^"\s]+)', source)) <= {"code,", "**each"}
-    section = (ROOT / "docs" / "trust.md").read_text(encoding="utf-8").split("\n## Diagnostics\n")[1]
-    listed = re.findall(r"^\| `([a-z-]+)` \|", section.split("\n## ")[0], re.MULTILINE)
+    pages = [
+        (ROOT / "docs" / f"{name}.md").read_text(encoding="utf-8")
+        for name in ("trust", "dirty-logs", "set-up-mistakes")
+    ]
+    listed = re.findall(r"^\| `([a-z-]+)` \| (?:note|warning|fatal)", "".join(pages), re.MULTILINE)
     assert sorted(listed) == sorted(raised)

@@ -128,7 +128,7 @@ def test_progress_is_drawn_on_a_terminal_only(folder):
             done = run(folder, *arguments, stderr=terminal, env=os.environ | {"TERM": "xterm"})
         finally:
             os.write(terminal, b"the end")
-    assert done.stdout.startswith("Real return")
+    assert done.stdout.startswith("Predicted return")
     assert b"Running the simulator" in drawn.result()
 
 

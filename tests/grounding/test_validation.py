@@ -33,7 +33,7 @@ def best(winds, after_parameters=False):
     data = FitData(sim, logs, FULL, np.random.default_rng(0))
     data.changes.update(["parameters"] if after_parameters else [])
     chosen = best_over_many_steps(data, [Wind(each) for each in winds], np.zeros(len(data.steps.kept), int))
-    return None if chosen is None else winds[chosen]
+    return None if chosen.kept is None else winds[chosen.kept]
 
 
 @pytest.mark.parametrize(

@@ -97,7 +97,7 @@ def test_a_saved_result_gives_the_same_page(results, kind, encoding, tmp_path):
 def test_stored_results_still_give_a_page(name, tmp_path):
     stored = Path(__file__).parents[1] / "data" / f"{name}.json"
     assert CliRunner().invoke(app, ["report", str(stored), "--out", str(tmp_path / "a.html")]).exit_code == 0
-    assert "Real return" in (tmp_path / "a.html").read_text(encoding="utf-8")
+    assert "Predicted return" in (tmp_path / "a.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(

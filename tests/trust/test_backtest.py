@@ -25,7 +25,7 @@ def result():
 
 def test_a_prediction_is_made_from_the_others_episodes_alone(result):
     others = [episode for episode in LOGS if episode.policy != "row 2"]
-    alone = offenv.evaluate(WALKERS["row 2"], TASK.simulator, others, horizon=30, name="row 2")
+    alone = offenv.compare(WALKERS, TASK.simulator, others, horizon=30)["row 2"]
     assert result.estimates["row 2"] == alone and alone.episodes == 120
 
 
@@ -45,7 +45,7 @@ def test_it_shows_that_the_correction_helps(result):
 
 
 def test_fewer_folds_hold_out_more_and_unnamed_episodes_are_always_used():
-    logs = [*LOGS, *(replace(episode, policy=None) for episode in LOGS[:7])]
+    logs = [*LOGS, *(replace(episode, policy=None) for episode in TASK.logs(8, 1)[:7])]
     found = backtest(logs=logs, folds=2, method="simulator")
     assert [each.episodes for each in found.estimates.values()] == [87] * 4
 

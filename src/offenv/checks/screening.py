@@ -16,6 +16,7 @@ from offenv.logs.prepare import prepare
 from offenv.logs.read import Source, read_logs
 
 _ABOUT_THE_SYSTEM = ("two-systems", "drift")  # these leave nothing out
+_FEW_LEFT = 0.2  # of the logged steps
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,7 @@ class Screened:
     given: Transitions  # with the faults, and before the simulator's `score`
     changes: tuple[Array, ...]  # these tell which rows were left out; empty if none was
     unscreened: Callable[[], Transitions]
+    uncut: Transitions | None = None  # before `score`, if that ended the episodes at once, as a mistake may
 
     def undone(self, name: object) -> "Screened":
         """Put the faults back, for the grounding `name`, which was fitted to them."""
@@ -46,12 +48,12 @@ def screen(source: Source, sim: BatchedSimulator) -> Screened:
 
     No seed or budget enters, so that a saved grounding meets the same rows again.
     """
-    episodes, given, found, changes = read_logs(source), [], [], []
+    episodes, stages, found, changes = read_logs(source), [], [], []
 
     def without_faults(logged: Transitions) -> Transitions:
         with serial_algebra():
             cleaned, diagnostics = clean(logged, sim.spec, sim)
-        given.append(logged)
+        stages.extend([logged, cleaned])
         found.extend(diagnostics)
         if cleaned is not logged:
             changes.extend([cleaned.numbers, cleaned.lengths, np.flatnonzero(~cleaned.next_known)])
@@ -62,7 +64,9 @@ def screen(source: Source, sim: BatchedSimulator) -> Screened:
             return prepare(episodes, sim)
 
     logs = prepare(episodes, sim, without_faults)
-    return Screened(logs, tuple(found), given[0], tuple(changes), unscreened)
+    given, cleaned = stages
+    uncut = cleaned if len(logs) < _FEW_LEFT * len(cleaned) else None
+    return Screened(logs, tuple(found), given, tuple(changes), unscreened, uncut)
 
 
 def with_mistakes(faults: Sequence[Diagnostic], mistakes: Sequence[Diagnostic]) -> list[Diagnostic]:

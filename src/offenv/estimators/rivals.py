@@ -40,10 +40,10 @@ def spread_over_models(problem: Problem, policy: Policy, grounding: Grounding, s
     if len(models) == 1 and not grounding.model.corrects:
         return Spread(0.0, 0.0, 0.0, np.zeros(MEMBERS))
     cost = problem.objective.steps * budget.step_cost(grounding.model.wrap(problem.sim), policy.step_cost)
-    count = min(
-        int(budget.rivals / (cost * MEMBERS)), _MOST_STARTS, (budget.max_rollouts or np.inf) // MEMBERS
-    )
-    starts, found = np.resize(starts, (int(max(count, _FEWEST_STARTS)), *starts.shape[1:])), []
+    count = int(np.clip(budget.rivals / (cost * MEMBERS), _FEWEST_STARTS, _MOST_STARTS))
+    if budget.max_rollouts is not None:  # the models share it, but two starts are the least that show noise
+        count = min(count, max(budget.max_rollouts // (MEMBERS * len(models)), 2))
+    starts, found = np.resize(starts, (count, *starts.shape[1:])), []
     with stage("Running rival models", len(models)) as advance:
         for model in models:
             found.append(member_returns(problem, policy, model, starts, np.arange(MEMBERS)))

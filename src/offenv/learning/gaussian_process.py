@@ -16,7 +16,7 @@ from offenv.learning.scaling import Scaling
 from offenv.storage.archive import stored
 
 _WAVES = 96
-_SHORTEST, _LONGEST = 0.5, 2.0  # length scales, against the data's typical distance from their mean
+_SHORTEST, _LONGEST = 0.15, 2.0  # length scales, against the data's typical distance from their mean
 _FARTHEST = 8.0  # standard deviations, beyond which every feature is flat
 _LEAST_RIDGE = 1e-7  # for each row; keeps the solution well conditioned where there is no noise
 

@@ -12,6 +12,8 @@ from offenv.core.objective import Objective
 from offenv.core.results import Estimate
 from offenv.core.transitions import Transitions
 from offenv.core.words import listed
+from offenv.trust.calibration import Calibration
+from offenv.trust.interval import Range, with_interval
 from offenv.trust.own import own_episodes
 
 _ENOUGH_EPISODES = 3  # for a policy's own scatter to be used; with fewer, that of all policies is pooled
@@ -56,7 +58,19 @@ def score(estimates: dict[str, Estimate], returns: Mapping[str, Array], confiden
         total, dof = (squares[name], len(own) - 1) if len(own) >= _ENOUGH_EPISODES else pooled
         noise = stdtrit(dof, (1 + confidence) / 2) * np.sqrt(total / dof / len(own)) if dof else 0
         real[name] = Real(float(own.mean()), float(noise), len(own))
+    return _scored(estimates, real)
 
+
+def cross_calibrated(backtest: Backtest, possible: Range) -> Backtest:
+    """Return the backtest with each policy's interval calibrated on the other policies alone."""
+    calibration = Calibration.of(backtest)
+    estimates = {
+        name: with_interval(each, possible, calibration) for name, each in backtest.estimates.items()
+    }
+    return _scored(estimates, backtest.real)
+
+
+def _scored(estimates: dict[str, Estimate], real: dict[str, Real]) -> Backtest:
     truth, noise = np.array([(each.value, each.half_width) for each in real.values()]).T
     value, low, high, simulated = np.array(
         [(each.value, *each.interval, each.sim_value) for each in map(estimates.__getitem__, real)]

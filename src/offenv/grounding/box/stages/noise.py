@@ -47,10 +47,9 @@ class NoiseStage(Stage):
             )
 
         if steps.sim_variance.any():
-            share, draws = _match_variance(steps, data.sim.max_batch, _CLEAR)
-            as_measured = _match_variance(steps, data.sim.max_batch, 0.0)
-            if as_measured[1] != draws or not np.array_equal(as_measured[0], share):
-                data.rivals[cls] = cls(resampled(as_measured[0]), as_measured[1], bool(gain < 1))
+            share, doubtful, draws = _match_variance(steps, data.sim.max_batch)
+            if doubtful.any():
+                data.rivals[cls] = cls(resampled(np.hypot(share, doubtful)), draws, bool(gain < 1))
         else:
             share, draws = np.sqrt(1 - extrapolation_share(data)), 1
         # At contacts much of a residual is the observer's own error, which a rollout does not have.
@@ -112,24 +111,25 @@ def _action_kinds(spec: EnvSpec, action: Array) -> Array:
     return indices(space, action) if isinstance(space, Discrete) else np.zeros(len(action), int)
 
 
-def _match_variance(steps: PredictedSteps, most_draws: int, level: float) -> tuple[Array, int]:
-    """Return the share of the residuals to add, by column, and how many simulated steps to average.
+def _match_variance(steps: PredictedSteps, most_draws: int) -> tuple[Array, Array, int]:
+    """Return by column the share of the residuals to add, and that in doubt; and how many steps to average.
 
     A residual is the real step less the mean of a few simulated ones, so it holds the real noise and a little
-    of the simulator's. Adding all of it to a random simulator would count noise twice. A column's noise is
-    changed only if it differs by `level` standard errors.
+    of the simulator's. Adding all of it to a random simulator would count noise twice. A difference in
+    variance that is not significant is left in doubt. Either sign would move a return about as far.
     """
     squares, own = (steps.residual - steps.residual.mean(axis=0)) ** 2, steps.sim_variance
     real, simulated = np.maximum((squares - own / steps.repeats).mean(axis=0), 0), own.mean(axis=0)
     pairs = zip(squares.T, (own * (1 + 1 / steps.repeats)).T, strict=True)
     log_ratio, error = np.array([_log_ratio(*map(steps.rows.split.totals, pair)) for pair in pairs]).T
-    quieter, draws = significant(-log_ratio, error, level), 1
-    louder = significant(log_ratio, error, level) | (real > 4 * simulated)
+    quieter, draws = significant(-log_ratio, error, _CLEAR), 1
+    louder = significant(log_ratio, error, _CLEAR) | (real > 4 * simulated)
     if quieter.any():
         ratio = simulated[quieter] / np.maximum(real[quieter], simulated[quieter] / _MOST_DRAWS)
         draws = min(int(np.ceil(ratio.max())), most_draws)
     missing = np.maximum(np.where(quieter | louder, real, simulated) - simulated / draws, 0)
-    return np.sqrt(missing / np.maximum(squares.mean(axis=0), 1e-300)), draws
+    doubtful, total = np.abs(real - simulated) * ~(quieter | louder), np.maximum(squares.mean(axis=0), 1e-300)
+    return np.sqrt(missing / total), np.sqrt(doubtful / total), draws
 
 
 def _log_ratio(found: Array, expected: Array) -> tuple[float, float]:
