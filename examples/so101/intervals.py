@@ -1,4 +1,4 @@
-"""Predict each test motion's summed tracking error from the fitted motions, and count the intervals that hold.
+"""Predict each test motion's summed tracking error, and count the intervals that hold.
 
 python examples/so101/intervals.py FOLDER so101_new_calib.xml [--split 0]
 """

@@ -37,9 +37,10 @@ from offenv.simulators.open import open_simulator
 from offenv.simulators.recorded import AbsentSimulator, RecordedSimulator
 from offenv.simulators.trace import trace
 from offenv.trust.calibration import Calibration
+from offenv.trust.evaluation import Evaluation
 from offenv.trust.evidence import gather_evidence
 from offenv.trust.ranking import ErrorComponents
-from offenv.trust.verdict import Evaluation, finalize
+from offenv.trust.verdict import finalize
 
 Name = str | None
 

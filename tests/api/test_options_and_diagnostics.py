@@ -167,7 +167,7 @@ def test_an_option_is_the_same_as_an_argument_a_flag_and_a_study_key(command, ru
 
 def test_the_manual_lists_every_diagnostic_code():
     source = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "src").rglob("*.py"))
-    raised = set(re.findall(r'\b(?:Diagnostic|mistake)\(\s*"([a-z-]+)"', source))
+    raised = set(re.findall(r'\b(?:Diagnostic|_mistake)\(\s*"([a-z-]+)"', source))
     # A code that is not written in place would be missed. Only `mistake` and `from_dict` pass one on.
     assert set(re.findall(r'\bDiagnostic\(\s*([^"\s]+)', source)) <= {"code,", "**each"}
     pages = [

@@ -5,8 +5,8 @@ import pytest
 from scipy import stats
 
 import offenv
-from offenv.bench.gaps import GAP_TASKS
-from offenv.bench.machines import Ledge, Walker
+from offenv.bench.gaps import GAP_TASKS, slider_task
+from offenv.bench.machines import Ledge, Slider, Walker
 from offenv.trust.own import combine
 
 TASK = replace(GAP_TASKS["slippery-grid"](), horizon=30)
@@ -57,4 +57,21 @@ def test_the_combined_interval_keeps_its_confidence(episodes, model_error):
 def test_equal_returns_do_not_make_a_model_with_failures_certain():
     modelled = np.repeat([0.0, 10.0], [20, 80])
     both = combine(np.full(3, 10.0), modelled, 8.0, 1.0, 0.9)
-    assert both.half_width == 1.0 and both.value < 8.5
+    assert 1.0 <= both.half_width < 1.2 and both.value < 8.5
+
+
+@pytest.mark.parametrize("model_scatter", [14.0, 30.0])
+def test_five_real_runs_outweigh_a_model_that_they_doubt(model_scatter):
+    own = 116.9 + np.array([-16.0, -8, 0, 8, 16])
+    modelled = 96.7 + model_scatter * np.random.default_rng(0).standard_normal(2000)
+    both = combine(own, modelled, 96.7, 8.0, 0.9)
+    assert both.weight > 0.8 and abs(both.value - 113.1) < both.half_width
+
+
+def test_lucky_starts_do_not_discredit_a_model_that_predicts_each_of_them():
+    task = replace(slider_task(Slider(), Slider(mass=1.6)), horizon=20)
+    own = sorted(
+        replace(task, controllers={"mine": task.policy}).logs(60, 1), key=lambda e: -e.rewards.sum()
+    )[:3]
+    found = offenv.evaluate(task.policy, task.simulator, task.logs(8, 0) + own, horizon=20, name="mine")
+    assert found.value == pytest.approx(task.truth()[0], rel=0.01) != np.mean(found.own_returns)

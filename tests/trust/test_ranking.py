@@ -80,3 +80,19 @@ def test_a_comparison_survives_json_with_its_keys_sorted(comparison):
 def test_an_unknown_name_is_refused(comparison):
     with pytest.raises(offenv.InputError, match="No policy is called 'top'"):
         comparison.difference("top", "low")
+
+
+def test_ignorance_wins_no_chance_of_being_best():
+    known = [ErrorComponents(10.0, 0.5, 8), ErrorComponents(9.5, 0.5, 8)]
+    unknown, vouched = ErrorComponents(5.0, 8.0, 8, floor=-10.0), ErrorComponents(40.0, 8.0, 8, floor=25.0)
+    chances = rank([*known, unknown], 0.9, np.random.default_rng(0)).probability_best
+    assert chances[2] == 0 and chances[0] == pytest.approx(stats.t(8).cdf(0.5**0.5), abs=0.01)
+    assert rank([*known, vouched], 0.9, np.random.default_rng(0)).probability_best[2] == pytest.approx(1)
+
+
+def test_the_table_gives_no_number_for_a_policy_that_the_logs_cannot_judge(comparison):
+    stored = comparison.to_dict()
+    stored["estimates"]["high"]["verdict"] = "unsupported"
+    shown = str(offenv.Comparison.from_dict(stored))
+    assert shown.splitlines()[len(WALKERS)].split()[:3] == ["high", "cannot", "tell"]
+    assert "These logs cannot tell how high will do." in shown and "twin is best of the others" in shown

@@ -51,18 +51,25 @@ def check_in_closed_loop(problem: Problem, validator: Validator) -> tuple[Check,
         members = np.resize(validator.members[episodes], max(int(min(runs, _MOST_RUNS)) // len(episodes), 2))
         predicted = member_returns(problem, policy, validator.model, starts, members)
         real = Earnings.of_logs(logs.beginnings(episodes, len(logs)), objective)
-        # A few equal returns do not show that there is no scatter, so the model's own counts too.
-        missed, scatter = real.returns - predicted.mean(axis=1), predicted.var(axis=1, ddof=1).mean()
-        scatter = (np.sum((missed - missed.mean()) ** 2) + scatter * (1 + 1 / len(members))) / len(episodes)
         scale = max(return_scale(objective, each) for each in (real, Earnings.of_logs(logs, objective)))
-        noise = math.sqrt(scatter / len(episodes))
+        noise = paired_miss(real.returns, predicted)[1]
         checks.append(Check(name, float(predicted.mean()), float(real.returns.mean()), noise, scale))
     return tuple(checks)
+
+
+def paired_miss(real: Array, predicted: Array) -> tuple[float, float]:
+    """Return the mean of the real returns less their predictions, `(episodes, repeats)`, and its noise.
+
+    A few equal returns do not show that there is no scatter, so the model's own counts as one more episode.
+    """
+    missed, scatter = real - predicted.mean(axis=1), predicted.var(axis=1, ddof=1).mean()
+    squares = np.sum((missed - missed.mean()) ** 2) + scatter * (1 + 1 / predicted.shape[1])
+    return float(missed.mean()), math.sqrt(squares) / len(real)
 
 
 def unexplained_share(checks: Sequence[Check]) -> float:
     """Return the root mean squared miss that noise clearly does not explain, as a share of the scale."""
     shares = np.array([(each.real - each.predicted, each.noise) for each in checks]).reshape(-1, 2)
     missed, noise = (shares / np.array([each.scale or np.inf for each in checks])[:, None]).T
-    excess = np.sum(missed**2 - noise**2) - np.sqrt(2 * np.sum(noise**4))
+    excess = np.sum(missed**2 - noise**2) - 2 * np.sqrt(2 * np.sum(noise**4))  # less two standard errors
     return math.sqrt(max(excess, 0) / max(len(checks), 1))

@@ -159,11 +159,11 @@ def _about_the_checks(checks: tuple[Check, ...], missed: float) -> Iterator[Diag
     if not checks:
         return
     worst = max(checks, key=lambda each: abs(each.real - each.predicted))
-    who = f"{len(checks)} logged policies" if len(checks) > 1 else "One logged policy"
+    who, it = (f"{len(checks)} logged policies", "At worst it") if checks[1:] else ("One logged policy", "It")
     message = (
-        f"{who} ran in closed loop, in a model fitted without the episodes to predict. "
-        f"{'At worst it' if len(checks) > 1 else 'It'} gave {worst.predicted:.4g} for {worst.name!r}, against "
-        f"a real {worst.real:.4g}. That is {'more than' if unexplained_share(checks) else 'within'} their noise"
+        f"{who} ran in closed loop, in a model fitted without the episodes to predict. {it} gave "
+        f"{worst.predicted:.4g} for {worst.name!r}, against a real {worst.real:.4g}. That is "
+        f"{'more than' if unexplained_share(checks) else 'within'} their noise"
         f"{', and the interval allows for it' if missed else ''}."
     )
     yield Diagnostic("closed-loop-check", message, "warning" if missed > _LARGE_MISS else "note")

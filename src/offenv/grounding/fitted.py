@@ -19,7 +19,7 @@ def fitted_values(model: Model) -> dict[str, float]:
 
 
 def has_identified_physics(model: Model) -> bool:
-    """Return whether the logs have tested the simulator's parameters, or found an actuator's delay or lag."""
+    """Return whether the logs have tested the simulator's parameters, or identified an actuator."""
     stages = model.stages if isinstance(model, BoxModel) else ()
     return any(isinstance(stage, ParameterStage) or "action" in stage.changes for stage in stages)
 

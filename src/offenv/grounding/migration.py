@@ -35,7 +35,7 @@ def _stages(model: dict[str, Any]) -> list[dict[str, Any]]:
     actuator, gain = model["wiring"]["actuator"], model["wiring"]["trust"]
     noise = {"bootstrap": model["noise"], "draws": model["averaged"], "in_sensors": min(gain) < 1}
     stages = [
-        ((actuator["delay"], actuator["lag"], actuator["gain"]) != (0, 0, 1), actuator),
+        ((actuator["delay"], actuator["lag"], actuator["gain"]) != (0, 0, 1), actuator | {"backlash": 0.0}),
         (min(gain) < 1, {"type": "sensors", "observer_gain": gain}),
         (model["dynamics"], {"type": "residual", "regression": model["dynamics"]}),
         (model["noise"] or model["averaged"] > 1, {"type": "noise", **noise}),

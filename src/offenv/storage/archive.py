@@ -8,6 +8,7 @@ import json
 import zlib
 from collections.abc import Callable
 from dataclasses import fields
+from functools import cache
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
@@ -59,9 +60,8 @@ def read_archive(path: str | PathLike[str], kind: str, newest: int, migrate: Cal
                     f"{path} has format_version {version}, and this offenv reads up to {newest}. "
                     "Upgrade offenv."
                 )
-            return _rebuild(
-                manifest["content"] if version == newest else migrate(manifest["content"]), archive
-            )
+            content = manifest["content"] if version == newest else migrate(manifest["content"])
+            return _rebuild(content, cache(archive.__getitem__))
     except InputError:
         raise
     except OSError as error:
@@ -87,13 +87,13 @@ def _flatten(value: Any, path: str, arrays: dict[str, Array]) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
-def _rebuild(node: Any, arrays: Any) -> Any:
+def _rebuild(node: Any, arrays: Callable[[str], Array]) -> Any:
     """A file can name only the records that the code has declared."""
     if isinstance(node, list):
         return tuple(_rebuild(item, arrays) for item in node)
     if not isinstance(node, dict):
         return node
     if "array" in node:
-        return arrays[node["array"]]
+        return arrays(node["array"])
     record, keys = SCHEMA[node["type"]]
     return record(**{own: _rebuild(node[key], arrays) for key, own in keys.items()})

@@ -10,7 +10,7 @@ from gymnasium.spaces import Box
 from offenv.core.arrays import Array, digest
 from offenv.core.errors import InputError
 from offenv.core.seeds import stream
-from offenv.trust.verdict import Evaluation
+from offenv.trust.evaluation import Evaluation
 
 _PERIODS, _MOST_COLUMNS = 40, 8
 _FEWEST_STEPS = 3  # in a period, for its quantiles to be drawn

@@ -31,9 +31,8 @@ def with_interval(estimate: Estimate, possible: Range, calibration: Calibration 
         factor = max(factor, 1.0) if verdict_of(found) == "unsupported" else factor
         uncertainty, found = replace(uncertainty, calibration=factor), found + more
     # The verdict does not depend on the confidence that was asked for.
-    if (width := half_width(uncertainty, 0.9)) > _WIDE * uncertainty.scale > 0 and verdict_of(
-        found
-    ) != "unsupported":
+    width, judged = half_width(uncertainty, 0.9), estimate.method != "simulator"
+    if judged and width > _WIDE * uncertainty.scale > 0 and verdict_of(found) != "unsupported":
         found.append(
             _about_the_width(width, max(uncertainty.scale, abs(estimate.value - estimate.sim_value)))
         )

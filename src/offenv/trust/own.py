@@ -1,23 +1,26 @@
 """Real episodes of the policy itself, and how they join the estimate."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from offenv.core.arrays import Array
-from offenv.core.diagnostics import Diagnostic
+from offenv.core.diagnostics import Diagnostic, verdict_of
 from offenv.core.objective import Objective
 from offenv.core.results import Estimate
+from offenv.core.seeds import stream
 from offenv.core.transitions import Transitions
 from offenv.core.words import counted
-from offenv.estimators.closed_loop import whole_episodes
-from offenv.estimators.problem import Problem
+from offenv.estimators.closed_loop import paired_miss, whole_episodes
+from offenv.rollouts.paired import paired_returns
+from offenv.trust.evaluation import Evaluation
 from offenv.trust.interval import Range, answered, half_width
 
 _ENOUGH_EPISODES = 5  # for an answer to rest on them alone
+_MOST_RUNS = 256  # of the model, from their starts
 _NEARLY_ALL = 0.9  # of the weight
 
 
@@ -38,23 +41,15 @@ def own_episodes(logs: Transitions, objective: Objective, name: str | None) -> t
     return logs.returns(objective.gamma, objective.steps)[own], whole_episodes(logs, objective)[own]
 
 
-def with_own_episodes(
-    model: Estimate,
-    problem: Problem,
-    modelled: Array,
-    possible: Range,
-    mistakes: Sequence[Diagnostic],
-    *,
-    usable: bool,
-) -> Estimate:
+def with_own_episodes(model: Estimate, evaluation: Evaluation, possible: Range) -> Estimate:
     """Combine the model's estimate with the returns of the policy's own episodes, if they can be used."""
+    problem, raw, mistakes = evaluation.problem, evaluation.raw, evaluation.mistakes
     logs, others = problem.logs, list(model.diagnostics)
     own, whole = own_episodes(logs, problem.objective, model.name)
     if not len(own) or model.uncertainty is None:
         return model
-    episodes = tuple(
-        logs.numbers[np.array([each == model.name for each in logs.controllers]) & logs.return_known].tolist()
-    )
+    own_ones = np.array([each == model.name for each in logs.controllers]) & logs.return_known
+    episodes = tuple(logs.numbers[own_ones].tolist())
     held = f"The logs hold {counted(len(own), 'episode')} of {model.name!r} itself"
     reach = half_width(model.uncertainty, model.confidence)
     if whole.all():
@@ -62,11 +57,17 @@ def with_own_episodes(
         model = replace(model, own_returns=tuple(own.tolist()))
     else:  # the whole ones alone would be those that terminated: no fair sample
         held += f", but {np.sum(~whole)} stop before the horizon, so their returns are not used"
-    if not (usable and whole.all()):
+    if not (whole.all() and raw.uses_logs) or verdict_of(mistakes) == "unsupported":
         unused = Diagnostic("own-episodes-unused", f"{held}.", "note", episodes)
         return answered(model, model.value, reach, possible, [*others, unused])
 
-    both = combine(own, modelled, model.value, reach, model.confidence)
+    modelled, starts = (
+        (raw.rollouts or evaluation.simulated).returns,
+        logs.observation[logs.first_rows[own_ones]],
+    )
+    both = combine(
+        own, modelled, model.value, reach, model.confidence, _from_their_starts(evaluation, starts)
+    )
     if both.weight > _NEARLY_ALL:
         model = replace(model, termination_probability=None, quantiles=None, lower_tail_mean=None)
     if both.weight > _NEARLY_ALL and len(own) >= _ENOUGH_EPISODES:
@@ -93,12 +94,36 @@ def with_own_episodes(
     return answered(model, both.value, both.half_width, possible, [found, *others])
 
 
-def combine(own: Array, modelled: Array, value: float, half_width: float, confidence: float) -> Combined:
+def _from_their_starts(evaluation: Evaluation, starts: Array) -> Array | None:
+    """Return the model's returns from each of the starts, `(starts, repeats)`, if it can begin there."""
+    problem, sim = evaluation.problem, evaluation.raw.sim or evaluation.problem.sim
+    if evaluation.raw.rollouts is None or not sim.can_sync:
+        return None
+    runs = min(len(evaluation.raw.rollouts.returns), _MOST_RUNS)
+    repeats = max(runs // len(starts), 2)
+
+    def begin(episodes: Array, rng: np.random.Generator) -> tuple[Any, Array]:
+        first = starts[episodes // repeats]
+        return sim.sync(sim.reset(len(episodes), rng)[0], first), first
+
+    rng = stream(problem.seed, "own starts")
+    returns = paired_returns(evaluation.policy, sim, problem.objective, repeats * len(starts), begin, rng)
+    return returns.reshape(len(starts), repeats)
+
+
+def combine(
+    own: Array,
+    modelled: Array,
+    value: float,
+    half_width: float,
+    confidence: float,
+    expected: Array | None = None,
+) -> Combined:
     """Combine the mean of the `own` returns with the model's `value`, each weighted by its precision.
 
-    If the two are further apart than their errors explain, the excess is the model's: real returns have no
-    bias. The model has learnt from these episodes, so the two are not taken as independent. `modelled` are
-    single returns in the model. They give the scatter where the episodes show none.
+    The model has learnt from these episodes, so the two are not taken as independent. `modelled` are single
+    returns in the model. They give the scatter where the episodes show none. `expected` are the model's from
+    each episode's own start, which tell an error of the model from the luck of the starts.
     """
     level, scatter = (1 + confidence) / 2, float(own.std(ddof=1)) if len(own) > 1 else 0.0
     if scatter > 1e-9 * np.abs(own).max():
@@ -111,8 +136,10 @@ def combine(own: Array, modelled: Array, value: float, half_width: float, confid
     noise = max(modelled.std(), scatter) / math.sqrt(len(own))
     if apart > half_width + 3 * noise:
         return Combined(float(own.mean()), own_width, 1.0, contradicts=True)
-    # The method of moments, as in a random-effects meta-analysis (DerSimonian and Laird, 1986).
-    noise = scatter / math.sqrt(len(own)) if scatter > 1e-9 * np.abs(own).max() else noise
-    half_width = max(half_width, float(ndtri(level)) * math.sqrt(max(apart**2 - noise**2, 0)))
+    # Real returns have no bias, so a miss that their noise clearly does not explain is the model's error.
+    missed, noise = paired_miss(
+        own, (modelled - modelled.mean() + value)[None] if expected is None else expected
+    )
+    half_width = max(half_width, float(ndtri(level)) * math.sqrt(max(missed**2 - 2 * noise**2, 0)))
     weight = half_width**2 / (half_width**2 + own_width**2) if own_width else 1.0
     return Combined(float(value + weight * (own.mean() - value)), min(half_width, own_width), weight, False)

@@ -1,27 +1,23 @@
 """From an estimator's raw estimate to an interval, diagnostics and a verdict. docs/trust.md has the rules."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from offenv.core.diagnostics import Diagnostic, verdict_of
-from offenv.core.protocols import Policy
 from offenv.core.results import Estimate
-from offenv.core.seeds import stream
 from offenv.core.uncertainty import Uncertainty
 from offenv.core.words import counted
-from offenv.estimators.problem import Problem, RawEstimate
+from offenv.estimators.problem import Problem
 from offenv.grounding.fitted import fitted_parameters
-from offenv.rollouts.run import Rollouts
 from offenv.rollouts.scale import Earnings, return_scale
 from offenv.trust.advice import regions_to_log
 from offenv.trust.calibration import Calibration
+from offenv.trust.evaluation import Evaluation
 from offenv.trust.extrapolation import beyond_the_logs
 from offenv.trust.interval import Range, half_width, with_interval
 from offenv.trust.outcomes import outcomes, split_ensemble
-from offenv.trust.overlap import Overlap, overlap
 from offenv.trust.own import with_own_episodes
 from offenv.trust.starts import check_starts
 
@@ -36,24 +32,6 @@ _APPEARANCE_GAP = Diagnostic(
     "The policy saw images that the simulator rendered. The gap in appearance is not corrected, and the "
     "interval does not allow for it. Real trials of this policy would cover it.",
 )
-
-
-@dataclass(frozen=True, eq=False)
-class Evaluation:
-    """A policy, and all that has been found out about it."""
-
-    problem: Problem
-    policy: Policy
-    name: str | None
-    method: str
-    simulated: Rollouts
-    raw: RawEstimate
-    mistakes: Sequence[Diagnostic] = ()
-
-    @cached_property
-    def overlap(self) -> Overlap:
-        problem = self.problem
-        return overlap(problem.sim.spec, problem.logs, self.raw.occupancy, stream(problem.seed, "overlap"))
 
 
 def finalize(evaluation: Evaluation, confidence: float, calibration: Calibration | None = None) -> Estimate:
@@ -95,11 +73,7 @@ def finalize(evaluation: Evaluation, confidence: float, calibration: Calibration
         uncertainty=uncertainty,
         **({} if raw.rollouts is None or value != raw.value else outcomes(raw.rollouts)),
     )
-    usable = raw.uses_logs and verdict_of(evaluation.mistakes) != "unsupported"
-    estimate = with_interval(estimate, possible, calibration)
-    return with_own_episodes(
-        estimate, problem, rollouts.returns, possible, evaluation.mistakes, usable=usable
-    )
+    return with_own_episodes(with_interval(estimate, possible, calibration), evaluation, possible)
 
 
 def _judged_by_the_logs(

@@ -25,8 +25,8 @@ class Faults:
     gust_memory: float = 0.0
     kicks: float = 0.0  # their chance in a step
     sensor_noise: float = 0.0
-    # No stage of grounding models these four. The first three have hidden state.
     backlash: float = 0.0
+    # No stage of grounding models these three. The first two have hidden state.
     slew: float = 2.0  # the most that the force can change in a step
     heating: float = 0.0  # the share of the force that an episode at full effort loses
     end_stop: float = np.inf  # where a soft stop begins, which gentle logs never meet

@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from offenv.core.arrays import Array
-from offenv.core.spec import clip_to
+from offenv.core.spec import Space, clip_to
 from offenv.core.transitions import Transitions
 from offenv.grounding.box.actuator import Actuator
 from offenv.grounding.box.data import FitData, rms
@@ -25,6 +25,7 @@ from offenv.rollouts.replay import Replay
 
 # Coarse first tries, which later rounds refine in steps that halve.
 _DELAYS, _LAGS, _GAINS = (1, 2, 3, 4, 6, 9), (0.3, 0.6, 0.8, 0.9), (0.5, 0.75, 1.3)
+_BACKLASHES = (0.02, 0.06, 0.14)
 _OBSERVER_GAINS = (0.5, 0.2, 0.07, 0.02)
 _GAIN_STRIDES = (1.08, 1.02, 1.005, 1.001)  # for a gain that passes the limits, which nothing later can mend
 _ROUNDS = 5
@@ -79,7 +80,7 @@ class _Search:
         """Take one change at a time while held-out controllers prefer it. Filter only `noisy` columns."""
         pending: list[Candidate] = []
         for index in range(_ROUNDS):
-            neighbours = _neighbours(chosen, isinstance(self._space, Box), noisy, index)
+            neighbours = _neighbours(chosen, self._space, noisy, index)
             candidates = list(dict.fromkeys([chosen, *neighbours, *pending]))
             candidates += [other for each in candidates for other in self._past_limits(each, chosen)]
             losses = self._losses(candidates)
@@ -182,13 +183,20 @@ class _Search:
         return chosen
 
 
-def _neighbours(candidate: Candidate, continuous: bool, noisy: Array, index: int) -> Iterator[Candidate]:
+def _neighbours(candidate: Candidate, space: Space, noisy: Array, index: int) -> Iterator[Candidate]:
     """Yield the candidates that differ in one number, by less in each later round."""
     actuator, stride = candidate.actuator, 0.5 ** max(index - 1, 0)
     delays, changes = [actuator.delay - 1, actuator.delay + 1, *(() if actuator.delay else _DELAYS)], []
     if actuator.delay or actuator.lag:
         changes.append(replace(actuator, holds_first_command=not actuator.holds_first_command))
-    if continuous:
+    if isinstance(space, Box) and space.is_bounded():
+        nearby = [0.0, *(actuator.backlash * 1.4**turn for turn in (-stride, stride))]
+        changes += [replace(actuator, backlash=x) for x in (nearby if actuator.backlash else _BACKLASHES)]
+        if (actuator.lag or actuator.delay % 1) and not actuator.backlash:  # under dither it passes for those
+            changes += [
+                replace(actuator, delay=actuator.delay // 1, lag=0.0, backlash=x) for x in _BACKLASHES
+            ]
+    if isinstance(space, Box):
         delays += [actuator.delay - stride / 2, actuator.delay + stride / 2]
         nearby = [0.0, *(actuator.lag**1.4**turn for turn in (-stride, stride))]
         changes += [replace(actuator, lag=lag) for lag in (nearby if actuator.lag else _LAGS)]

@@ -1,4 +1,4 @@
-"""The actuator stage: a delay, a lag and a gain between the command and what the simulator is given."""
+"""The actuator stage: a delay, backlash, a lag and a gain between the command and the simulator."""
 
 import math
 from dataclasses import dataclass
@@ -17,7 +17,9 @@ from offenv.grounding.box.validation import helps_over_many_steps
 from offenv.storage.archive import stored
 
 
-@stored("actuator", "delay", "lag", "gain", primed="holds_first_command", overdrives="passes_limits")
+@stored(
+    "actuator", "delay", "lag", "gain", "backlash", primed="holds_first_command", overdrives="passes_limits"
+)
 @dataclass(frozen=True)
 class ActuatorStage(Actuator, Stage):
     """All ensemble members share one actuator. It acts everywhere: it does not fade away from the logs."""
@@ -38,6 +40,8 @@ class ActuatorStage(Actuator, Stage):
 
     def describe(self) -> list[str]:
         phrases = [f"a {self.delay:.2g}-step delay"] if self.delay else []
+        if self.backlash:
+            phrases.append(f"backlash of {self.backlash:.1%} of the action's range")
         if self.lag:
             phrases.append(f"a {-1 / math.log(self.lag):.2g}-step actuator lag")
         if self.gain != 1:
