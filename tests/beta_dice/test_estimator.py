@@ -69,7 +69,7 @@ def test_evaluate_is_near_the_exact_value_without_sync(name, episodes, tolerance
 def test_standard_errors_are_the_size_of_the_errors():
     task = EXACT_TASKS["tabular-terminating"]()
     findings = [find(task, task.logs(300, seed), seed)[0] for seed in range(25)]
-    scores = [(raw.value - task.exact_value) / raw.standard_error for raw in findings]
+    scores = [(raw.value - task.exact_value) / raw.errors["estimator"] for raw in findings]
     assert 0.6 < np.sqrt(np.mean(np.square(scores))) < 1.4
 
 
@@ -215,7 +215,7 @@ def test_logs_that_never_act_like_the_policy_give_a_fatal_doubt(name):
     raw, simulated = find(task, task.logs(30, 0))
     assert is_fatal(raw)
     assert raw.value == simulated
-    assert raw.standard_error > abs(simulated - task.exact_value)
+    assert raw.errors["estimator"] > abs(simulated - task.exact_value)
 
 
 @pytest.mark.parametrize("name", ["tabular-discounted", "linear-deterministic"])
@@ -236,7 +236,7 @@ def test_one_seed_gives_one_result_and_scaling_rewards_scales_it(name):
     assert raw.value != simulated
     assert find(task, logs)[0].value == raw.value
     assert scaled.value == pytest.approx(-1000 * raw.value, rel=1e-3)
-    assert scaled.standard_error == pytest.approx(1000 * raw.standard_error, rel=1e-2)
+    assert scaled.errors["estimator"] == pytest.approx(1000 * raw.errors["estimator"], rel=1e-2)
 
 
 @pytest.mark.parametrize("name", ONE_OF_EACH)
@@ -245,7 +245,7 @@ def test_scraps_of_logs_give_a_finite_answer_and_a_doubt(name, episodes, length)
     task = replace(EXACT_TASKS[name](), episode_length=length)
     raw, _ = find(task, task.logs(episodes, 0))
     assert np.isfinite([raw.value, raw.degrees_of_freedom]).all()
-    assert 0.02 * abs(task.exact_value) < raw.standard_error < np.inf
+    assert 0.02 * abs(task.exact_value) < raw.errors["estimator"] < np.inf
     assert any(each.severity != "note" for each in raw.diagnostics)
 
 

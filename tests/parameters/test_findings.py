@@ -94,7 +94,13 @@ def test_parameters_that_trade_off_have_one_part(estimates):
 
 
 @pytest.mark.parametrize(("step_cost", "sizes"), [(2000, [1, 3, 0]), (5000, [4, 0]), (20_000, [])])
-def test_a_dear_simulator_lumps_parameters_to_stay_within_the_allowance(better, step_cost, sizes):
+def test_a_dear_simulator_lumps_parameters_to_stay_within_the_allowance(
+    better, step_cost, sizes, monkeypatch
+):
+    monkeypatch.setattr(
+        "offenv.estimators.grounded.multi_step_error", lambda *_: None
+    )  # it runs the best fit too
+
     class Dear(Pendulum):
         def step(self, state, action, rng):
             # Ensemble members have draws, so only the search for the parts runs the best fit itself.

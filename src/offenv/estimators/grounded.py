@@ -89,7 +89,7 @@ def prepare(problem: Problem) -> Estimator:
             diagnostics=(
                 *diagnostics,
                 *_about_the_checks(checks, missed),
-                *_about_the_return(replayed, bias, scale),
+                *_about_the_return(spread, replayed, bias, scale),
             ),
             rollouts=rollouts,
             sim=corrected if model.corrects else None,
@@ -169,7 +169,13 @@ def _about_the_checks(checks: tuple[Check, ...], missed: float) -> Iterator[Diag
     yield Diagnostic("closed-loop-check", message, "warning" if missed > _LARGE_MISS else "note")
 
 
-def _about_the_return(replayed: float, bias: float, scale: float) -> Iterator[Diagnostic]:
+def _about_the_return(spread: Spread, replayed: float, bias: float, scale: float) -> Iterator[Diagnostic]:
+    if not spread.complete:
+        yield Diagnostic(
+            "rival-failed",
+            "The simulator or the policy failed in a rival model that fits the logs about as well, so the "
+            "interval may be too narrow.",
+        )
     if replayed > _LARGE_MISS * scale > 0:
         yield Diagnostic(
             "large-reward-error",

@@ -3,6 +3,7 @@
 import numpy as np
 
 from offenv.core.arrays import Array
+from offenv.core.errors import InputError
 from offenv.core.seeds import stream
 from offenv.core.transitions import Transitions
 from offenv.estimators.problem import MultiStepError, Problem
@@ -22,7 +23,7 @@ _FEWEST_STRETCHES = 8
 def multi_step_error(problem: Problem, validator: Validator) -> MultiStepError | None:
     """Replay the logged actions in open loop, in the simulator and in the members that have not seen them.
 
-    The result is None for a Discrete observation, or if there are too few stretches.
+    The result is None for a Discrete observation, or if too few stretches can be replayed.
     """
     if not isinstance(validator.model, BoxModel):
         return None
@@ -39,8 +40,11 @@ def multi_step_error(problem: Problem, validator: Validator) -> MultiStepError |
     def observer(predicted: Array, logged: Array, variant: Array, time: int) -> Array:
         return logged if time % length <= synced else np.where(exogenous, logged, predicted)
 
-    alone = replay(base, logs, np.stack([logs.action] * _DRAWS), rng, observer)
-    corrected = validator.replay(base, logs, episodes, _DRAWS, rng, observer)
+    try:
+        alone = replay(base, logs, np.stack([logs.action] * _DRAWS), rng, observer)
+        corrected = validator.replay(base, logs, episodes, _DRAWS, rng, observer)
+    except InputError:  # a simulator need not survive so long in open loop
+        return None
     stretches = _stretches(logs, length, synced, corrected)
     if len(stretches) < _FEWEST_STRETCHES:
         return None
@@ -71,7 +75,7 @@ def _stretches(logs: Transitions, length: int, synced: int, run: Replay) -> Arra
     rows = np.minimum(firsts[:, None] + np.arange(length - synced), len(logs) - 1)
     logged = (logs.time[rows] == logs.time[firsts, None] + np.arange(length - synced)) & logs.next_known[rows]
     logged = np.logical_and.accumulate(logged, axis=1)
-    running = (run.valid & ~(run.terminated & ~logs.terminated)).all(axis=0)[rows]
+    running = (run.valid & ~(run.terminated & ~logs.terminated))[:, rows].all(axis=0)
     lasts = logged & np.logical_and.accumulate(running, axis=1)
     enough = (lasts.sum(axis=0) >= _LASTING * logged.sum(axis=0)) & (lasts.sum(axis=0) >= _FEWEST_STRETCHES)
     steps = max(int(np.logical_and.accumulate(enough).sum()), 1)

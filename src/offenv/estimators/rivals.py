@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from offenv.core.arrays import Array
+from offenv.core.errors import InputError
 from offenv.core.progress import stage
 from offenv.core.protocols import Policy
 from offenv.core.seeds import stream
@@ -32,6 +33,7 @@ class Spread:
     rivals: float
     clear_shift: float  # the last rival's value less the fitted model's, or 0 if its members disagree on that
     offsets: Array  # each member's of each model, noise included
+    complete: bool = True  # false if a rival could not be run
 
 
 def spread_over_models(problem: Problem, policy: Policy, grounding: Grounding, starts: Array) -> Spread:
@@ -46,7 +48,11 @@ def spread_over_models(problem: Problem, policy: Policy, grounding: Grounding, s
     starts, found = np.resize(starts, (count, *starts.shape[1:])), []
     with stage("Running rival models", len(models)) as advance:
         for model in models:
-            found.append(member_returns(problem, policy, model, starts, np.arange(MEMBERS)))
+            try:
+                found.append(member_returns(problem, policy, model, starts, np.arange(MEMBERS)))
+            except InputError:  # a rival may drive the user's code where the fitted model does not
+                if not found:
+                    raise
             advance(1)
     own, *others = found
     resampling = max(_variance_of_members(own), 0)
@@ -54,7 +60,11 @@ def spread_over_models(problem: Problem, policy: Policy, grounding: Grounding, s
     offsets = np.mean(found, axis=1) - own.mean()
     shift = offsets[-1].mean() if significant(abs(offsets[-1].mean()), offsets[-1].std(ddof=1), _CLEAR) else 0
     return Spread(
-        math.sqrt(resampling), math.sqrt(max(furthest - resampling, 0)), float(shift), offsets.ravel()
+        math.sqrt(resampling),
+        math.sqrt(max(furthest - resampling, 0)),
+        float(shift),
+        offsets.ravel(),
+        len(found) == len(models),
     )
 
 

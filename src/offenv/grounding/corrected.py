@@ -61,7 +61,7 @@ def deal_members(n: int, rng: np.random.Generator) -> Array:
     return (rng.integers(MEMBERS) + np.arange(n)) % MEMBERS
 
 
-@stored("out_of_fold", "rows", "observation", "reward", "termination_chance", "members", "cause_found")
+@stored("out_of_fold", "rows", "observation", "reward", "termination_chance", "members")
 @dataclass(frozen=True, eq=False)
 class OutOfFoldPredictions:
     """The corrected simulator's one-step predictions of logged steps, from fits without their episodes."""
@@ -71,7 +71,6 @@ class OutOfFoldPredictions:
     reward: Array | None = None  # these two are left to a simulator's `score`, if it has one
     termination_chance: Array | None = None
     members: Array | None = None  # for each row, one whose network did not train on it
-    cause_found: bool = True  # the dynamics were corrected by something that many steps share
 
 
 def require_outcomes(usable: Array) -> Array:

@@ -74,7 +74,9 @@ def _covariance(one: ErrorComponents, other: ErrorComponents) -> float:
     alike = np.array(list(map(_correlation_of_means, one.samples, other.samples)))
     by_episode = float(alike @ (_shares(one.samples) * _shares(other.samples)))
     by_member = (
-        0.0 if one.members is None or other.members is None else _correlation(one.members, other.members)
+        0.0
+        if one.members is None or other.members is None
+        else _correlation_of_means(one.members, other.members)
     )
     shared = _SHARED * by_member * one.of_members * other.of_members
     return float(by_episode * one.of_rollouts * other.of_rollouts + shared)

@@ -22,7 +22,7 @@ def run_generated(
     name: str, methods: list[str] | None, episodes: int | None, seeds: int | None, store: Store
 ) -> Outcome:
     methods, groups = methods or ["auto"], []
-    for method, repeat, family in product(methods, range(seeds or _SEEDS), GENERATED_SUITES[name]):
+    for repeat, (method, family) in product(range(seeds or _SEEDS), product(methods, GENERATED_SUITES[name])):
         options_of(method, 1.0)
         if family != _SLOW or repeat % _SLOW_SHARE == 0:
             drawn = draw(family, Cell(family, method, 0, repeat).seed)

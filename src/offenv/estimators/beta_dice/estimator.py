@@ -77,7 +77,9 @@ def _estimate(problem: Problem, policy: Policy, rollouts: Rollouts) -> RawEstima
     dof = float(np.clip(episodes - 1, 1, _MOST_FREEDOM))
     # The simulator's occupancy, since the weighted logs would overlap with the logs whatever the policy does.
     value = rollouts.value + share * correction
-    return RawEstimate(value, {"estimator": error}, dof, rollouts.occupancy, tuple(diagnostics))
+    # Where the logs lack the policy's steps the critic extrapolates, and the simulator is as good a guess.
+    errors = {"estimator": error, "rivals": result.unlogged * abs(share * correction)}
+    return RawEstimate(value, errors, dof, rollouts.occupancy, tuple(diagnostics))
 
 
 def _possible_values(problem: Problem, rollouts: Rollouts) -> tuple[float, float]:

@@ -24,6 +24,7 @@ class Reweighting:
     row_weights: Array  # omega for each logged row, summed over its times
     diagnostics: tuple[Diagnostic, ...] = ()
     failure: str | None = None  # why the flow equation has no solution, in which case `value` means nothing
+    unlogged: float = 0.0  # the share of the policy's simulated occupancy that the logs lack
 
 
 def usable_rows(problem: Problem) -> Array:

@@ -86,10 +86,8 @@ def reweight_smoothly(
     # Each episode's influence, or solving again without each fold: whichever shows more noise.
     variance = max(influence @ influence, (len(held_out) - 1) * np.var(without_fold @ inflow))
     variance += np.var(features.starts @ theta, ddof=1) / len(features.starts)
-    # Resampling cannot see a critic that is too coarse, or one that extrapolates. For those the rivals are
-    # critics with other ridges and, in the share of the occupancy that the logs lack, the simulator itself.
+    # Resampling cannot see a critic that is too coarse. Critics with other ridges stand for that.
     variance += np.mean((np.array(rivals) @ inflow - value) ** 2)
-    variance += (max(1 - beta.found, 0) * (value - rollouts.value)) ** 2
 
     failure = None
     if _least_miss(features, prior.weights, moments, penalty) > _LARGEST_MISS:
@@ -97,7 +95,8 @@ def reweight_smoothly(
     elif not solution.converged:
         failure = "The search for weights on the logged steps did not converge."
     row_weights = np.bincount(prior.rows, omega, len(logs))
-    return Reweighting(float(value), float(np.sqrt(variance)), row_weights, _diagnostics_of(beta), failure)
+    error, unlogged = float(np.sqrt(variance)), max(1 - beta.found, 0)
+    return Reweighting(float(value), error, row_weights, _diagnostics_of(beta), failure, unlogged)
 
 
 def _solve_flow(prior: Prior, features: Features, moments: Moments, penalty: Array) -> tuple[Array, Solution]:

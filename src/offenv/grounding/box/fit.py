@@ -93,8 +93,4 @@ def _out_of_fold(data: FitData) -> OutOfFoldPredictions:
         chance = steps.termination_chance
         draws.append((measured,) if chance is None else (measured, steps.reward, chance(repeat, measured)))
     observation, *outcomes = (np.array(column, float) for column in zip(*draws, strict=True))
-    members, cause_found = (
-        steps.rows.split.held_out_by,
-        bool(data.changes & {"parameters", "action", "observation"}),
-    )
-    return OutOfFoldPredictions(steps.kept, observation, *outcomes, members=members, cause_found=cause_found)
+    return OutOfFoldPredictions(steps.kept, observation, *outcomes, members=steps.rows.split.held_out_by)

@@ -73,7 +73,6 @@ def fit_discrete(
     own_member, sampler = split.held_out_by, EntrySampler(cells, moves.keys, moves.cross_fitted)
     entries = np.array([sampler.draw(own_member, cells.split(logged)[0], rng) for _ in range(_DRAWS)])
     reached, terminated = cells.meaning(cells.split(moves.keys[entries])[1])
-    cause_found = bool(moves.used or late) and not moves.counted
     rival = replace(model, real=moves.unshrunk, reward_shift=shifts[2] if shifts[2].any() else None)
     validator = replace(
         model,
@@ -83,13 +82,9 @@ def fit_discrete(
     physics = replace(model, real=None, reward_shift=None)
     others = Alternatives((rival,), Validator.by_rows(validator, logs, rows, own_member), physics)
     if sim.can_score:
-        return model, OutOfFoldPredictions(rows, reached, cause_found=cause_found), others
+        return model, OutOfFoldPredictions(rows, reached), others
     reward = guesses[entries, 0] + shifts[1, own_member, entries]
-    return (
-        model,
-        OutOfFoldPredictions(rows, reached, reward, 1.0 * terminated, cause_found=cause_found),
-        others,
-    )
+    return model, OutOfFoldPredictions(rows, reached, reward, 1.0 * terminated), others
 
 
 def _undo_delay(
