@@ -18,9 +18,7 @@ def test_the_draws_match_the_exact_posterior_among_the_data_and_beyond():
     draws = []
     for _ in range(20):
         split = Split.of(np.arange(400) // 10, np.zeros(400, int), rng)
-        mean, offsets = posterior_draws(
-            seen, targets, np.array([amplitude]), np.array([noise**2]), split, rng
-        )
+        mean, offsets = posterior_draws(seen, targets, np.array([amplitude]), np.arange(400) % 10, split, rng)
         draws += [*((mean + offsets)[..., 0] @ asked.T)]
     assert np.all(np.abs(np.mean(draws, axis=0) - exact_mean) < exact_spread / 2)
     assert np.std(draws, axis=0) == pytest.approx(exact_spread, rel=0.35)

@@ -51,7 +51,8 @@ def check_in_closed_loop(problem: Problem, validator: Validator) -> tuple[Check,
         members = np.resize(validator.members[episodes], max(int(min(runs, _MOST_RUNS)) // len(episodes), 2))
         predicted = member_returns(problem, policy, validator.model, starts, members)
         real = Earnings.of_logs(logs.beginnings(episodes, len(logs)), objective)
-        scale = max(return_scale(objective, each) for each in (real, Earnings.of_logs(logs, objective)))
+        # Against this policy's own returns, so that a miss on a good one does not swamp a poor one.
+        scale = max(return_scale(objective, real), abs(real.returns.mean() - predicted.mean()))
         noise = paired_miss(real.returns, predicted)[1]
         checks.append(Check(name, float(predicted.mean()), float(real.returns.mean()), noise, scale))
     return tuple(checks)

@@ -81,7 +81,7 @@ def prepare(problem: Problem) -> Estimator:
             {
                 "resampling": spread.resampling,
                 "rivals": spread.rivals,
-                "held_out": max(replayed, missed * scale),
+                "held_out": max(replayed, missed * return_scale(problem.objective, earnings)),
                 "rollouts": rollouts.standard_error,
             },
             degrees_of_freedom=float(np.clip(problem.logs.episodes - 1, 2, 2 * MEMBERS - 2)),

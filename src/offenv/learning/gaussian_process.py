@@ -13,12 +13,14 @@ import numpy as np
 from offenv.core.arrays import Array
 from offenv.learning.folds import MEMBERS, Split
 from offenv.learning.scaling import Scaling
+from offenv.learning.whitening import whiten, whitening_taps
 from offenv.storage.archive import stored
 
 _WAVES = 96
 _SHORTEST, _LONGEST = 0.15, 2.0  # length scales, against the data's typical distance from their mean
 _FARTHEST = 8.0  # standard deviations, beyond which every feature is flat
-_LEAST_RIDGE = 1e-7  # for each row; keeps the solution well conditioned where there is no noise
+_LONGEST_FILTER = 8  # the highest order of the noise's autoregressive model
+_LEAST_RIDGE = 3e-8  # of the features' total square; for targets with no noise
 
 
 @stored("kernel_features", "scaling", "weights", "frequencies", "phases")
@@ -49,20 +51,30 @@ class KernelFeatures:
 
 
 def posterior_draws(
-    features: Array, targets: Array, amplitude: Array, noise: Array, split: Split, rng: np.random.Generator
+    features: Array, targets: Array, amplitude: Array, position: Array, split: Split, rng: np.random.Generator
 ) -> tuple[Array, Array]:
     """Return the posterior's mean, `(features, columns)`, and each member's offset from it.
 
-    `amplitude` is the prior's standard deviation, and `noise` the long-run variance of a row, by column.
+    `amplitude` is the prior's standard deviation, by column. `position` counts the rows since each run began.
+    The noise is taken to be autoregressive: inputs that answer the last error would otherwise seem to cause
+    the next.
     """
-    features = features.astype(float)
-    ridge = np.maximum(noise / np.maximum(amplitude**2, 1e-300), _LEAST_RIDGE * len(features))
-    priors = rng.standard_normal((MEMBERS // 2, features.shape[1], len(amplitude))) * amplitude
-    draws = []
-    for member, weights in enumerate(split.member_weights):
-        weighted, prior = features.T * weights[split.group], (-1) ** member * priors[member // 2]
-        sizes, axes = np.linalg.eigh(weighted @ features)
-        missed = axes.T @ (weighted @ (targets - features @ prior))
-        draws.append(prior + axes @ (missed / (np.maximum(sizes, 0)[:, None] + ridge)))
-    mean = np.mean(draws, axis=0)
-    return mean, np.array(draws) - mean
+    draws, halves = (
+        np.zeros((MEMBERS, features.shape[1], len(amplitude))),
+        split.member_weights[:, split.group],
+    )
+    priors = rng.standard_normal((MEMBERS // 2, *draws.shape[1:])) * amplitude
+    for column in np.flatnonzero(amplitude):
+        taps = whitening_taps(targets[:, column], position, _LONGEST_FILTER)
+        white, target = whiten(taps, features).astype(float), whiten(taps, targets[:, column])
+        whole = white.T @ white
+        ridge = max(np.mean(target**2) / amplitude[column] ** 2, _LEAST_RIDGE * np.trace(whole))
+        for pair, prior in enumerate(priors[..., column]):
+            heavy = white[halves[2 * pair] > 1]
+            half = heavy.T @ heavy
+            for side, (own, other) in enumerate([(half, whole - half), (whole - half, half)]):
+                weights, drawn = halves[2 * pair + side], (-1) ** side * prior
+                gram = weights.max() * own + weights.min() * other + ridge * np.eye(len(whole))
+                fitted = np.linalg.solve(gram, white.T @ (weights * (target - white @ drawn)))
+                draws[2 * pair + side, :, column] = drawn + fitted
+    return draws.mean(axis=0), draws - draws.mean(axis=0)

@@ -22,10 +22,10 @@ from offenv.rollouts import lockstep
 from offenv.storage.archive import stored
 
 # A term of this many standard errors of a column's mean may go unseen. Set on the development families.
-_UNSEEN = 5.0
+_UNSEEN = 3.0
 _PAST_WEIGHT = 0.3  # lagged features are a less likely cause, as in the residual
 _PLAY = (0.03, 0.1, 0.2, 0.4)  # widths of backlash, in standard deviations of the logged actions
-_MOST_ROWS = 40_000
+_MOST_ROWS, _STRETCH = 16_000, 100  # beyond the first, a sample is taken, in stretches of the second
 
 
 @stored("discrepancy", "play", "features", "coefficients", "limit")
@@ -54,7 +54,10 @@ class DiscrepancyStage(Stage):
         )
         if not (left.any() or mended.any()):
             return None
-        rows = np.sort(rng.permutation(len(left))[:_MOST_ROWS])
+        stretch = np.arange(len(left)) // _STRETCH
+        rows = np.flatnonzero(rng.permutation(stretch[-1] + 1)[stretch] < _MOST_ROWS // _STRETCH)
+        position = steps.rows.position[rows]
+        position = position if len(rows) == len(left) else np.minimum(position, rows % _STRETCH)
         left, logged = left[rows], steps.kept[rows]
         # Halves of its own, since the stages' members already differ as their half-samples do.
         split = Split.of(data.logs.episode[logged], data.logs.controller[logged], rng)
@@ -67,7 +70,7 @@ class DiscrepancyStage(Stage):
         inputs = _joined(steps.inputs, _slack_along(data, play)[steps.kept])[rows]
         sizes = [steps.inputs.present.shape[1], steps.inputs.past.shape[1], play.size]
         features = KernelFeatures.of(inputs, sizes, (1.0, _PAST_WEIGHT, 1.0), rng)
-        mean, offsets = posterior_draws(features(inputs), left, amplitude, noise, split, rng)
+        mean, offsets = posterior_draws(features(inputs), left, amplitude, position, split, rng)
         limit = 2 * np.abs(np.column_stack([steps.error, reward])).max(axis=0)
         centre = cls(play, features, np.broadcast_to(mean, offsets.shape).astype(np.float32), limit)
         # What helps one step ahead may be an artefact of sensor noise, which longer replays expose.
