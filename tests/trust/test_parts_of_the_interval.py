@@ -122,15 +122,15 @@ def test_logged_policies_that_the_model_misses_in_closed_loop_widen_the_others_i
     policies = {f"gain {gain}": Feedback((gain, 2), 0.5) for gain in (2, 3, 4, 5)}
     task = replace(slider_task(Slider(), Slider(mass=1.3)), controllers=policies, horizon=12)
     logs, new = task.logs(12, 0), {"new": task.policy}
-    alone = offenv.compare(new, Slider(), logs, horizon=12)["new"]
-    right = offenv.compare(new | policies, Slider(), logs, horizon=12)["new"]
+    alone = offenv.compare(new, Slider(), logs, horizon=12, max_rollouts=512)["new"]
+    right = offenv.compare(new | policies, Slider(), logs, horizon=12, max_rollouts=512)["new"]
     assert (
         "closed-loop-check" not in codes(alone)
         and "within their noise" in codes(right)["closed-loop-check"].message
     )
     # The robot ran other gains than the files hold, which no replay of its logged actions could show.
     stale = {name: Feedback((policy.gains[0] / 4, 2), 0.5) for name, policy in policies.items()}
-    wrong = offenv.compare(new | stale, Slider(), logs, horizon=12)["new"]
+    wrong = offenv.compare(new | stale, Slider(), logs, horizon=12, max_rollouts=512)["new"]
     assert codes(wrong)["closed-loop-check"].severity == "warning"
     assert np.ptp(wrong.interval) > 5 * np.ptp(right.interval)
 
