@@ -46,7 +46,7 @@ class Recoded:
 
 @cache
 def estimate(seed, aim, method="auto", shuffled=False, **changes):
-    task = replace(slider_task(Slider(), Slider(mass=1.5, gusts=1.0)), horizon=12)
+    task = replace(slider_task(Slider(), Slider(mass=1.5, gusts=1.0)), horizon=12, episode_length=10)
     sim, policy = Recoded(Slider(), **changes), Feedback((4.0, 2.0), aim=aim)
     logs = [
         replace(each, observations=sim.encode(each.observations), rewards=sim.pay * each.rewards + sim.bonus)

@@ -39,11 +39,8 @@ def prepare(problem: Problem) -> Estimator:
     traces = problem.once("traces", partial(replay_traces, base, grounding, problem.logs, seed, budget))
     if grounding.sample is not None:
         problem = replace(problem, logs=grounding.sample.of(problem.logs))
-    model, validator, corrected = (
-        grounding.model,
-        grounding.alternatives.validator,
-        grounding.model.wrap(base),
-    )
+    model, validator = grounding.model, grounding.alternatives.validator
+    corrected = model.wrap(base)
     multi_step = problem.once("multi-step error", partial(multi_step_error, problem, validator))
     checks = problem.once("closed loop", partial(check_in_closed_loop, problem, validator))
     diagnostics = [*_about_the_fit(model, multi_step)]
@@ -55,11 +52,9 @@ def prepare(problem: Problem) -> Estimator:
     def estimate(policy: Policy, simulated: Rollouts) -> RawEstimate:
         spread = spread_over_models(problem, policy, grounding, simulated.first_observations)
         others = math.hypot(spread.resampling, spread.rivals, replayed)
-        rollouts = (
-            _run(problem, policy, corrected, budget.corrected_rollouts, others)
-            if model.corrects
-            else simulated
-        )
+        rollouts = simulated
+        if model.corrects:
+            rollouts = _run(problem, policy, corrected, budget.corrected_rollouts, others)
         earnings = Earnings.of_rollouts(rollouts.occupancy, rollouts.returns)
         scale = return_scale(problem.objective, Earnings.of_logs(problem.logs, problem.objective), earnings)
         # The policy's own real episodes are weighed against the model later, and must not count twice.
@@ -70,11 +65,9 @@ def prepare(problem: Problem) -> Estimator:
         def without_learning() -> Rollouts:
             if (physics := grounding.alternatives.physics) is None:
                 return rollouts
-            return (
-                _run(problem, policy, physics.wrap(base), budget.rivals, others)
-                if physics.corrects
-                else simulated
-            )
+            if not physics.corrects:
+                return simulated
+            return _run(problem, policy, physics.wrap(base), budget.rivals, others)
 
         return RawEstimate(
             rollouts.value + bias,

@@ -6,11 +6,13 @@ makes them, and away from the data they keep the prior's spread.
 """
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
 
 from offenv.core.arrays import Array
+from offenv.core.cores import usable_cores
 from offenv.learning.folds import MEMBERS, Split
 from offenv.learning.scaling import Scaling
 from offenv.learning.whitening import whiten, whitening_taps
@@ -64,7 +66,8 @@ def posterior_draws(
         split.member_weights[:, split.group],
     )
     priors = rng.standard_normal((MEMBERS // 2, *draws.shape[1:])) * amplitude
-    for column in np.flatnonzero(amplitude):
+
+    def fit(column: int) -> None:
         taps = whitening_taps(targets[:, column], position, _LONGEST_FILTER)
         white, target = whiten(taps, features).astype(float), whiten(taps, targets[:, column])
         whole = white.T @ white
@@ -77,4 +80,7 @@ def posterior_draws(
                 gram = weights.max() * own + weights.min() * other + ridge * np.eye(len(whole))
                 fitted = np.linalg.solve(gram, white.T @ (weights * (target - white @ drawn)))
                 draws[2 * pair + side, :, column] = drawn + fitted
+
+    with ThreadPoolExecutor(usable_cores()) as threads:
+        list(threads.map(fit, np.flatnonzero(amplitude)))
     return draws.mean(axis=0), draws - draws.mean(axis=0)

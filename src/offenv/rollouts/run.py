@@ -64,9 +64,8 @@ def roll_out(
     """Add batches of episodes until the standard error is small, or the allowance is spent.
 
     Small is `precision` times the return's scale, or little beside `other_error`, which is what else widens
-    the interval. The allowance is `budget.rollouts` by default. The
-    simulator's random numbers are apart from the policy's, so policies that are run with one seed have
-    common random numbers.
+    the interval. The allowance is `budget.rollouts` by default. The simulator's random numbers are apart from
+    the policy's, so policies that are run with one seed have common random numbers.
     """
     allowance, step_cost = allowance or budget.rollouts, budget.step_cost(sim, policy.step_cost)
     most = min(budget.max_rollouts or _MOST_EPISODES, _MOST_EPISODES)

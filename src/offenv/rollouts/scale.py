@@ -43,6 +43,15 @@ def return_scale(objective: Objective, *sources: Earnings) -> float:
     return float(max(np.abs(each.returns).mean() for each in sources))
 
 
+def logged_level(logs: Transitions, objective: Objective) -> float:
+    """Return the logs' mean return. Episodes that were only cut off are taken to go on as they began."""
+    returns = logs.returns(objective.gamma, objective.steps).mean()
+    if logs.terminated.any():
+        return float(returns)
+    steps = np.sum(objective.gamma**logs.time * (logs.time < objective.steps)) / logs.episodes
+    return float(returns * (objective.mass / steps))
+
+
 def _sample(values: Array, weights: Array) -> Array:
     """Return evenly spaced quantiles of weighted values."""
     order = np.argsort(values)

@@ -7,6 +7,7 @@ from offenv.core.diagnostics import Diagnostic
 from offenv.estimators.problem import Problem, RawEstimate
 from offenv.grounding.fitted import has_identified_physics
 from offenv.rollouts.run import Rollouts
+from offenv.rollouts.scale import logged_level
 
 _OWN_OVERLAP = 0.95  # about the overlap that a logged controller's next episodes would have
 # Below the first the verdict is at best "weak". Below the second only identified physics can carry an answer.
@@ -37,14 +38,11 @@ def beyond_the_logs(
     noise = 0.0 if raw.rollouts is None else math.hypot(plain.standard_error, raw.rollouts.standard_error)
     at_stake = math.sqrt(max((value - plain.value) ** 2 - noise**2, 0))
     if not physics and overlap < _LEAST_OVERLAP:
-        logged = problem.logs.returns(problem.objective.gamma, problem.objective.steps).mean()
-        at_stake = max(at_stake, scale, abs(value - float(logged)))
+        at_stake = max(at_stake, scale, abs(value - logged_level(problem.logs, problem.objective)))
 
-    rests_on = (
-        "the identified physics, which knows of nothing that the logs never met"
-        if physics
-        else "the simulator"
-    )
+    rests_on = "the simulator"
+    if physics:
+        rests_on = "the identified physics, which knows of nothing that the logs never met"
     message = (
         f"The logs overlap only {overlap:.0%} of where this policy goes; elsewhere the estimate rests on "
         f"{rests_on}. Log a controller that behaves more like it."

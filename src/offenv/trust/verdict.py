@@ -11,7 +11,7 @@ from offenv.core.uncertainty import Uncertainty
 from offenv.core.words import counted
 from offenv.estimators.problem import Problem
 from offenv.grounding.fitted import fitted_parameters
-from offenv.rollouts.scale import Earnings, return_scale
+from offenv.rollouts.scale import Earnings, logged_level, return_scale
 from offenv.trust.advice import regions_to_log
 from offenv.trust.calibration import Calibration
 from offenv.trust.evaluation import Evaluation
@@ -37,7 +37,7 @@ _APPEARANCE_GAP = Diagnostic(
 def finalize(evaluation: Evaluation, confidence: float, calibration: Calibration | None = None) -> Estimate:
     """Give the model's value its interval and verdict, and then join the policy's own episodes to it."""
     problem, objective, raw = evaluation.problem, evaluation.problem.objective, evaluation.raw
-    rollouts, possible = raw.rollouts or evaluation.simulated, possible_returns(problem)
+    rollouts, possible = raw.rollouts or evaluation.simulated, _possible_returns(problem)
     earnings = (
         Earnings.of_logs(problem.logs, objective),
         Earnings.of_rollouts(rollouts.occupancy, rollouts.returns),
@@ -59,7 +59,7 @@ def finalize(evaluation: Evaluation, confidence: float, calibration: Calibration
         diagnostics=(*found, _QUICK_LOOK) if problem.budget.quick else tuple(found),
         method=evaluation.method,
         confidence=confidence,
-        logs_value=_logged_value(problem),
+        logs_value=float(problem.logs.returns(objective.gamma, objective.steps).mean()),
         episodes=problem.logs.episodes,
         overlap=evaluation.overlap.share,
         gamma=objective.gamma,
@@ -80,16 +80,13 @@ def _judged_by_the_logs(
     evaluation: Evaluation, uncertainty: Uncertainty, found: list[Diagnostic]
 ) -> tuple[float, Uncertainty, list[Diagnostic]]:
     """Allow for the steps that the logs do not cover, and for any other finding that leaves nothing sure."""
-    problem, raw, simulated, scale = (
-        evaluation.problem,
-        evaluation.raw,
-        evaluation.simulated,
-        uncertainty.scale,
-    )
+    problem, raw, simulated = evaluation.problem, evaluation.raw, evaluation.simulated
+    scale = uncertainty.scale
     value, error, about_overlap = beyond_the_logs(problem, raw, simulated, evaluation.overlap.share, scale)
     found, parts = [*found, *_about_the_size(problem)], {"extrapolation": error}
     if verdict_of(found) == "unsupported":
-        parts["doubt"] = max(scale / 2, abs(value - simulated.value), abs(value - _logged_value(problem)) / 2)
+        logged = logged_level(problem.logs, problem.objective)
+        parts["doubt"] = max(scale / 2, abs(value - simulated.value), abs(value - logged) / 2)
     found += [*about_overlap, *([] if raw.rollouts is None else split_ensemble(raw.rollouts, scale))]
     return value, replace(uncertainty, parts=uncertainty.parts | parts), found
 
@@ -104,11 +101,7 @@ def _device(evaluation: Evaluation) -> str:
     return device_name()
 
 
-def _logged_value(problem: Problem) -> float:
-    return float(problem.logs.returns(problem.objective.gamma, problem.objective.steps).mean())
-
-
-def possible_returns(problem: Problem) -> Range:
+def _possible_returns(problem: Problem) -> Range:
     """Return the range of a return, given that an episode may end after any step."""
     (low, high), mass = problem.sim.spec.reward_range, problem.objective.mass
     return float(min(low, low * mass)), float(max(high, high * mass))
