@@ -50,7 +50,9 @@ def fit_discrete(
         first = cell[rows] // cells.actions * cells.actions
         slipped = sum(simulated.at(cells.key(first + kind, outcome)) for kind in range(cells.actions))
         prompt = chance_under(logs.action[rows])
-        logged, delay, late = _undo_delay(prompt, earlier, np.divide(slipped, cells.actions), split, rng)
+        stayed = logs.next_observation[rows] == logs.observation[rows]
+        others = [np.divide(slipped, cells.actions), 1.0 * stayed]
+        logged, delay, late = _undo_delay(prompt, earlier, others, split, rng)
 
     moves = fit_moves(simulated, cells, logged, split)
     guesses = simulated_rewards(simulated, cells, moves)
@@ -80,28 +82,28 @@ def fit_discrete(
         reward_shift=None if model.reward_shift is None else shifts[1],
     )
     physics = replace(model, real=None, reward_shift=None)
-    others = Alternatives((rival,), Validator.by_rows(validator, logs, rows, own_member), physics)
+    alternatives = Alternatives((rival,), Validator.by_rows(validator, logs, rows, own_member), physics)
     if sim.can_score:
-        return model, OutOfFoldPredictions(rows, reached), others
+        return model, OutOfFoldPredictions(rows, reached), alternatives
     reward = guesses[entries, 0] + shifts[1, own_member, entries]
-    return model, OutOfFoldPredictions(rows, reached, reward, 1.0 * terminated), others
+    return model, OutOfFoldPredictions(rows, reached, reward, 1.0 * terminated), alternatives
 
 
 def _undo_delay(
     prompt: tuple[Array, Array],
     delayed: list[tuple[Array, Array]],
-    slipped: Array,
+    others: list[Array],
     split: Split,
     rng: np.random.Generator,
 ) -> tuple[Array, int, float]:
     """Return each step's key under the action that was probably applied, the delay, and its probability.
 
-    `prompt` and `delayed` pair each step's key with its probability in the simulator. `slipped` is its
-    probability under a random action, which explains some steps by an earlier action too, by chance.
+    `prompt` and `delayed` pair each step's key with its probability in the simulator. `others` are its
+    probabilities under a random action and under one that fails, which can both pass for an earlier action.
     """
     ranked = sorted(range(len(delayed)), key=lambda index: -delayed[index][1].sum())
     (keys, now), (late_keys, before), runner_up = prompt, delayed[ranked[0]], delayed[ranked[1]][1]
-    causes = np.array([now, slipped, np.full(len(now), _UNEXPLAINED), before])
+    causes = np.array([now, *others, np.full(len(now), _UNEXPLAINED), before])
     shares, without = _mixture(causes), _mixture(causes[:-1])
     gain = np.log(shares @ causes) - np.log(without @ causes[:-1])
     # Other effects can pass for a delay as well, but for one as easily as for another.

@@ -17,6 +17,7 @@ _ALL = 0.999
 # (how many logged steps the prior is worth, the share of cells thought to differ from it)
 _PRIORS = [(strength, share) for strength in (0.3, 1, 3, 10, 30, 100) for share in (0.05, _ALL)]
 _UNHEARD_OF = 1e-4
+_MORE_EFFECTS, _RIDGE = 2, 1.0  # for the rival; the ridge is worth about one logged step
 _LOOSE_PRIORS = (3, 10, 30, 100)  # the rival takes the first that is not clearly worse
 
 
@@ -27,7 +28,7 @@ class Moves:
     keys: Array
     members: Array  # (members, entries) probabilities
     cross_fitted: Array  # the same, each without its own member fold
-    unshrunk: Array  # the same, with as much weight on each cell's own counts as the logs allow
+    unshrunk: Array  # the same, with more effects, and more weight on each cell's own counts
     used: list[tuple[float, Effect]]  # the pooled effects that were kept, with their shares
     counted: bool  # each cell's own counts were used as well
 
@@ -35,8 +36,10 @@ class Moves:
 def fit_moves(simulated: TransitionTable, cells: Cells, logged: Array, split: Split) -> Moves:
     """Fit the real transition probabilities. `logged` is the key of each logged step."""
     candidates = effects(simulated, cells, logged)
-    pooled = _fit_pooled(simulated, cells, candidates, logged, split)
-    active = np.flatnonzero(pooled.members.any(axis=0) | pooled.cross_fitted.any(axis=0))
+    grams = _pooled_grams(simulated, cells, candidates, logged, split)
+    pooled = fit_sparse(grams, len(logged), np.array([each.selection_penalty for each in candidates]), split)
+    kept, fuller = pooled.members.any(axis=0) | pooled.cross_fitted.any(axis=0), _fuller(grams, pooled, split)
+    active = np.flatnonzero(kept | fuller.any(axis=0))
     keys = np.unique(np.concatenate([simulated.keys, logged, *(candidates[i].table.keys for i in active)]))
     cell = np.unique(cells.split(keys)[0], return_inverse=True)[1]
     base, entry = simulated.at(keys), find(keys, logged)[0]
@@ -73,7 +76,7 @@ def fit_moves(simulated: TransitionTable, cells: Cells, logged: Array, split: Sp
     )
     unshrunk = [
         _mean_of(prior(coefficients), counts(half), cell, loose)
-        for coefficients, half in zip(pooled.members, split.member_weights, strict=True)
+        for coefficients, half in zip(fuller, split.member_weights, strict=True)
     ]
     shares = pooled.members.mean(axis=0)
     return Moves(
@@ -81,15 +84,32 @@ def fit_moves(simulated: TransitionTable, cells: Cells, logged: Array, split: Sp
         np.array(members),
         np.array([_updated(*pair, cell, prior_setting) for pair in held_out]),
         np.array(unshrunk),
-        [(float(shares[i]), candidates[i]) for i in active],
+        [(float(shares[i]), candidates[i]) for i in np.flatnonzero(kept)],
         prior_setting is not None,
     )
 
 
-def _fit_pooled(
+def _fuller(grams: Array, pooled: SparseFit, split: Split) -> Array:
+    """Refit each member's shares with the next best effects too, whether or not they are significant."""
+    whole, used = grams.sum(axis=0), pooled.overall != 0
+
+    def shares(gram: Array, used: Array) -> Array:
+        found, square = np.zeros(len(used)), gram[:-1, :-1][used][:, used]
+        found[used] = np.linalg.solve(square + _RIDGE * np.eye(len(square)), gram[:-1, -1][used])
+        return found
+
+    def loss(used: Array) -> float:
+        return -float(shares(whole, used) @ whole[:-1, -1])
+
+    for _ in range(_MORE_EFFECTS):
+        used = min((used | each for each in np.eye(len(used), dtype=bool)), key=loss)
+    return np.array([shares(np.tensordot(half, grams, 1), used) for half in split.member_weights])
+
+
+def _pooled_grams(
     simulated: TransitionTable, cells: Cells, candidates: list[Effect], logged: Array, split: Split
-) -> SparseFit:
-    """Fit each effect's share, by least squares on the indicator of the real outcome (the Brier score).
+) -> Array:
+    """Set up least squares for the effects' shares, on the indicator of the real outcome (the Brier score).
 
     Where states are amounts, it is on the indicator's running sum (the ranked probability score), for which a
     far miss is worse than a near one.
@@ -113,9 +133,7 @@ def _fit_pooled(
         block[:, -1] += hits / visits
         grams.append(block.T @ (visits[:, None] * block))
         grams[-1][-1, -1] += np.sum(hits - hits**2 / visits)
-    return fit_sparse(
-        np.array(grams), len(logged), np.array([e.selection_penalty for e in candidates]), split
-    )
+    return np.array(grams)
 
 
 def _is_ordinal(simulated: TransitionTable, cells: Cells) -> bool:
