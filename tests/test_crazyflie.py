@@ -109,7 +109,9 @@ def test_the_example_prints_its_errors_and_draws_its_picture(example, folder, tm
     monkeypatch.setattr(example("drone").Drone, "step_cost", 30, raising=False)
     monkeypatch.setattr(sys, "argv", ["run.py", str(folder), "--picture", str(tmp_path / "flights.png")])
     example("run").main()
-    lines = capsys.readouterr().out.splitlines()
+    plain, calibrated = capsys.readouterr().out.split("Each calibrated on the others")
+    assert calibrated.count("PWM_seed_") == len(POLICIES) and "| Calibrated" in calibrated
+    lines = plain.splitlines()
     rows = np.array([line.split() for line in lines if line.startswith("PWM_seed_")])[:, [2, 5]].astype(float)
     assert len(rows) == len(POLICIES)
     printed = float(next(line for line in lines if line.startswith("offenv")).split()[1])
