@@ -48,6 +48,7 @@ def prepare(problem: Problem) -> Estimator:
         message = f"The correction was learnt from {len(problem.logs):,} of the {logged:,} logged steps."
         diagnostics.append(Diagnostic("logs-sampled", message, "note"))
     replayed = 0.0 if multi_step is None else multi_step.reward_bias * problem.objective.mass
+    logged_earnings = Earnings.of_logs(problem.logs, problem.objective)
 
     def estimate(policy: Policy, simulated: Rollouts) -> RawEstimate:
         spread = spread_over_models(problem, policy, grounding, simulated.first_observations)
@@ -56,7 +57,7 @@ def prepare(problem: Problem) -> Estimator:
         if model.corrects:
             rollouts = _run(problem, policy, corrected, budget.corrected_rollouts, others)
         earnings = Earnings.of_rollouts(rollouts.occupancy, rollouts.returns)
-        scale = return_scale(problem.objective, Earnings.of_logs(problem.logs, problem.objective), earnings)
+        scale = return_scale(problem.objective, logged_earnings, earnings)
         # The policy's own real episodes are weighed against the model later, and must not count twice.
         missed = unexplained_share([each for each in checks if problem.policies[each.name] is not policy])
         bias = _agreed_bias(problem, grounding, rollouts, spread)

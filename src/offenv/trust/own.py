@@ -34,10 +34,14 @@ class Combined:
     contradicts: bool
 
 
+def _is_own(logs: Transitions, name: str | None) -> Array:
+    """Return whether each episode is of the policy `name`, and has a known return."""
+    return np.array([name is not None and each == name for each in logs.controllers]) & logs.return_known
+
+
 def own_episodes(logs: Transitions, objective: Objective, name: str | None) -> tuple[Array, Array]:
     """Return the logged returns of the policy `name`, and whether each ran to its end or to the horizon."""
-    own = np.array([name is not None and controller == name for controller in logs.controllers])
-    own &= logs.return_known
+    own = _is_own(logs, name)
     return logs.returns(objective.gamma, objective.steps)[own], whole_episodes(logs, objective)[own]
 
 
@@ -48,7 +52,7 @@ def with_own_episodes(model: Estimate, evaluation: Evaluation, possible: Range) 
     own, whole = own_episodes(logs, problem.objective, model.name)
     if not len(own) or model.uncertainty is None:
         return model
-    own_ones = np.array([each == model.name for each in logs.controllers]) & logs.return_known
+    own_ones = _is_own(logs, model.name)
     episodes = tuple(logs.numbers[own_ones].tolist())
     held = f"The logs hold {counted(len(own), 'episode')} of {model.name!r} itself"
     reach = half_width(model.uncertainty, model.confidence)

@@ -5,11 +5,11 @@ from itertools import product
 from statistics import fmean, median
 from typing import Any
 
-from offenv.api import compare
 from offenv.bench.cells import FORMAT_VERSION, Cell, Measured, options_of
 from offenv.bench.generated.families import DEVELOPMENT, REPORTED, draw
 from offenv.bench.store import Key, Store
 from offenv.bench.summary import Outcome, log10_mse, markdown, root_mean_square
+from offenv.bench.walking.suite import estimate_targets
 from offenv.core.results import Estimate
 
 GENERATED_SUITES = {"generated": REPORTED, "generated-development": DEVELOPMENT}
@@ -46,18 +46,7 @@ class _Generated:
         return drawn.tasks[str(cell.target)].truth(drawn.truth_episodes)
 
     def estimates(self, cells: Sequence[Cell]) -> list[Estimate]:
-        first = cells[0]
-        tasks = draw(first.system, first.seed).tasks
-        shared = tasks[str(first.target)]
-        found = compare(
-            {name: task.policy for name, task in tasks.items()},
-            shared.simulator,
-            shared.logs(first.episodes, first.seed),
-            horizon=shared.horizon,
-            seed=first.seed,
-            **options_of(first.method, shared.gamma),
-        )
-        return [found[str(cell.target)] for cell in cells]
+        return estimate_targets(draw(cells[0].system, cells[0].seed).tasks, cells)
 
 
 def interval_rows(runs: Sequence[Measured]) -> list[dict[str, Any]]:

@@ -1,7 +1,7 @@
 """`offenv bench walkers`: predict bolder gaits from gentle logs, on a newly drawn stand-in for each seed."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import groupby, product
 from statistics import fmean
 from typing import Any
@@ -52,18 +52,22 @@ class _Walkers:
         return _tasks(cell.system, cell.seed)[str(cell.target)].truth(_TRUTH_EPISODES)
 
     def estimates(self, cells: Sequence[Cell]) -> list[Estimate]:
-        first = cells[0]
-        tasks = _tasks(first.system, first.seed)
-        shared = tasks[str(first.target)]
-        found = compare(
-            {name: task.policy for name, task in tasks.items()},
-            shared.simulator,
-            shared.logs(first.episodes, first.seed),
-            horizon=shared.horizon,
-            seed=first.seed,
-            **options_of(first.method, shared.gamma),
-        )
-        return [found[str(cell.target)] for cell in cells]
+        return estimate_targets(_tasks(cells[0].system, cells[0].seed), cells)
+
+
+def estimate_targets(tasks: Mapping[str, Task], cells: Sequence[Cell]) -> list[Estimate]:
+    """Estimate each cell's target from one data set. The tasks differ only in their policy."""
+    first = cells[0]
+    shared = tasks[str(first.target)]
+    found = compare(
+        {name: task.policy for name, task in tasks.items()},
+        shared.simulator,
+        shared.logs(first.episodes, first.seed),
+        horizon=shared.horizon,
+        seed=first.seed,
+        **options_of(first.method, shared.gamma),
+    )
+    return [found[str(cell.target)] for cell in cells]
 
 
 def _summary(runs: list[Measured]) -> dict[str, Any]:
