@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from offenv.core.parameters import FittedParameter, Parameter
     from offenv.core.protocols import Simulator
     from offenv.core.results import Estimate
+    from offenv.core.trials import Plan, Trials
+    from offenv.decisions.trials import plan, update
     from offenv.grounding.simulator import GroundedSimulator
     from offenv.logs.read import read_logs
     from offenv.policies.camera import with_images
@@ -39,8 +41,10 @@ __all__ = [
     "MjxSimulator",
     "MujocoSimulator",
     "Parameter",
+    "Plan",
     "RecordedSimulator",
     "Simulator",
+    "Trials",
     "backtest",
     "chunked",
     "compare",
@@ -49,8 +53,10 @@ __all__ = [
     "ground",
     "load_policy",
     "one_at_a_time",
+    "plan",
     "read_logs",
     "rescaled",
+    "update",
     "with_history",
     "with_images",
     "write_report",
@@ -70,7 +76,11 @@ _HOMES = {
     "JaxSimulator": "simulators.jax_env",
     "MjxSimulator": "simulators.mjx",
     "Parameter": "core.parameters",
+    "Plan": "core.trials",
     "Simulator": "core.protocols",
+    "Trials": "core.trials",
+    "plan": "decisions.trials",
+    "update": "decisions.trials",
     "backtest": "api",
     "compare": "api",
     "evaluate": "api",

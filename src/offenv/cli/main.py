@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 import offenv
+from offenv.cli import train, trials
 from offenv.cli.inspection_text import describe_inspection
 from offenv.cli.log_options import Json, LogOptions, split
 from offenv.cli.outputs import check_report
@@ -30,6 +31,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.add_typer(trials.app)
+app.add_typer(train.app)
 
 
 @app.command()

@@ -15,11 +15,18 @@ from offenv.core.options import ABOUT, HINTS
 from offenv.core.words import suggestion
 
 _COLUMNS, _TEXT_OR_TABLE = str | list[str], str | dict[str, Any]
+# Tables whose keys are one command's own flags.
+_COMMANDS: dict[str, dict[str, Any]] = {
+    "trials": {"comparison": str, "outcomes": str, "budget": int},
+    "train": {"steps": int, "copies": int, "penalty": float, "trained": str},
+}
+_PATHS = ("report", "grounded", "calibration", "comparison", "outcomes", "trained")
 # The type of each key, by table. Options and [logs] come from the schemas that the flags come from.
 _KINDS: dict[str, dict[str, Any]] = {
     "": HINTS
     | {"report": str, "grounded": str, "calibration": str, "allow_pickle": bool}
-    | {"sim": _TEXT_OR_TABLE, "logs": _TEXT_OR_TABLE, "policies": dict},
+    | {"sim": _TEXT_OR_TABLE, "logs": _TEXT_OR_TABLE, "policies": dict}
+    | dict.fromkeys(_COMMANDS, dict),
     "sim": {"source": str, "options": dict},
     "logs": {"path": str}
     | {
@@ -29,7 +36,7 @@ _KINDS: dict[str, dict[str, Any]] = {
     | dict.fromkeys(CONVERSIONS, Any),  # `read_logs` checks these
     "policies": {"source": str, "rollouts": str, "normalization": str | bool}
     | {"rescale_actions": bool, "deterministic": bool},
-}
+} | _COMMANDS
 _KEYWORDS = ("method", "starts", "beta", "readout", "ended_early")
 # What pasting from a web page leaves: no-break spaces and a Markdown fence. The group spares quoted text.
 _PASTED = re.compile(r"""("(?:\\.|[^"\\\n])*"|'[^'\n]*')|[\xa0\u202f]|^```\w*""", re.MULTILINE)
@@ -60,7 +67,9 @@ def read_study(path: Path) -> dict[str, Any]:
     study["sim"] = beside(source) if source.lower().endswith(".xml") else if_file(source) or None
     study["sim_options"] = {key: if_file(value) for key, value in sim.get("options", {}).items()}
     study["logs"] = beside(logs.pop("path", None))
-    study |= {key: beside(study.get(key)) for key in ("report", "grounded", "calibration")}
+    for table in _COMMANDS:
+        study |= section(study.pop(table, {}), table, table, "")
+    study |= {key: beside(study.get(key)) for key in _PATHS}
     study |= {"policy_column" if key == "policy" else key: if_file(value) for key, value in logs.items()}
     policies = {}
     for name, value in study.pop("policies", {}).items():

@@ -7,20 +7,28 @@ from typing import TYPE_CHECKING
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template, TemplateError
 
-from offenv.core import backtest, comparison, results, text
+from offenv.core import backtest, comparison, results, text, trials
 from offenv.core.backtest import Backtest
 from offenv.core.comparison import Comparison
 from offenv.core.diagnostics import verdict_of
 from offenv.core.errors import InputError
 from offenv.core.parameter_text import findings, gap_table
 from offenv.core.results import Estimate
+from offenv.core.trials import Plan, Trials
 from offenv.report.charts import Axis, panel, traces
 from offenv.storage.atomic import replacing
 
 if TYPE_CHECKING:
     from offenv.grounding.simulator import GroundedSimulator
 
-Result = Estimate | Comparison | Backtest
+Result = Estimate | Comparison | Backtest | Plan | Trials
+# Each kind of result but an estimate: a key that tells its JSON from those below, and the module of its words.
+_KINDS = {
+    Plan: ("plan", trials),
+    Trials: ("trials", trials),
+    Backtest: ("real", backtest),
+    Comparison: ("estimates", comparison),
+}
 
 _LARGEST_FILE = 200 * 2**20
 _MALFORMED = (ValueError, KeyError, TypeError, AttributeError, IndexError, StopIteration, ArithmeticError)
@@ -37,7 +45,7 @@ def report_saved(source: Path, path: Path) -> None:
         if source.stat().st_size > _LARGEST_FILE:
             raise InputError(f"it is over {_LARGEST_FILE >> 20} MB, which no result is.")
         stored = json.loads(source.read_bytes())
-        kind = Backtest if "real" in stored else Comparison if "estimates" in stored else Estimate
+        kind = next((kind for kind, (key, _) in _KINDS.items() if key in stored), Estimate)
         page = _render(kind.from_dict(stored))
     except OSError as error:
         raise InputError(f"Cannot read {source}: {error.strerror}. Check the path.") from None
@@ -59,9 +67,8 @@ def _write(page: str, path: str | PathLike[str]) -> None:
 def _render(result: Result) -> str:
     if isinstance(result, Estimate):
         return _template("estimate.html").render(estimate=result)
-    if isinstance(result, Comparison):
-        return _template("comparison.html").render(result=result, words=comparison)
-    return _template("backtest.html").render(result=result, words=backtest)
+    kind = next(kind for kind in _KINDS if isinstance(result, kind))
+    return _template(f"{kind.__name__.lower()}.html").render(result=result, words=_KINDS[kind][1])
 
 
 def _render_grounding(better: object) -> str:

@@ -1,0 +1,1 @@
+"""From estimates to what to do: gates, trials on the real system, and tuning."""
