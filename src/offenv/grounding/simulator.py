@@ -1,25 +1,29 @@
 """The corrected simulator as users hold it."""
 
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import gymnasium
 import numpy as np
-from gymnasium.spaces import Discrete
+from gymnasium.vector import AutoresetMode, VectorEnv
 
 from offenv.core import notebook
 from offenv.core.arrays import Array
 from offenv.core.diagnostics import Diagnostic
-from offenv.core.errors import InputError, warn
+from offenv.core.errors import InputError, import_extra, warn
 from offenv.core.options import ABOUT, check_options
 from offenv.core.parameter_text import findings
 from offenv.core.parameters import FittedParameter
-from offenv.core.spec import Space, clip_to
+from offenv.core.spec import clip_to
 from offenv.grounding.export import export_model
 from offenv.grounding.fitted import fitted_parameters, fitted_values
 from offenv.grounding.saved import Saved
-from offenv.simulators.as_env import SimulatorEnv
+from offenv.grounding.training.vector_env import GroundedVectorEnv
+from offenv.simulators.as_env import SimulatorEnv, conformed
 from offenv.simulators.checked import CheckedSimulator
+
+if TYPE_CHECKING:
+    from stable_baselines3.common.vec_env import VecEnv
 
 CONFIDENCE: float = ABOUT["confidence"]["default"]
 
@@ -89,15 +93,51 @@ class GroundedSimulator:
 
     def step(self, state: Any, action: Array, rng: np.random.Generator) -> tuple[Any, Array, Array, Array]:
         n = len(state.members)
-        action = clip_to(self.action_space, _conformed(action, self.action_space, n, "action"))
+        action = clip_to(self.action_space, conformed(action, self.action_space, n, "action"))
         return self._simulator.step(state, action, rng, np.ones(n, bool))
 
     def sync(self, state: Any, obs: Array) -> Any:
-        return self._simulator.sync(state, _conformed(obs, self.observation_space, len(state.members), "obs"))
+        return self._simulator.sync(state, conformed(obs, self.observation_space, len(state.members), "obs"))
 
     def as_env(self, max_episode_steps: int | None = None) -> gymnasium.Env:
         """Return one copy as a Gymnasium environment, by default truncated at the base's step limit."""
         return SimulatorEnv(self, max_episode_steps or self.step_limit)
+
+    def as_vector_env(
+        self,
+        num_envs: int,
+        max_episode_steps: int | None = None,
+        penalty: float = 0.0,
+        *,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+    ) -> VectorEnv:
+        """Return many copies as a Gymnasium vector environment, to train on. docs/training.md has the limits.
+
+        Each episode follows one ensemble member, `info["member"]`. `info["disagreement"]` is how far apart
+        the members would have put a step's next observation, in standard deviations of the logs.
+        `info["cut_short"]` marks an episode that was truncated early, since its whole batch had to be reset.
+
+        Args:
+            num_envs: The number of copies, at most `max_batch`.
+            max_episode_steps: Where episodes are truncated. By default it is the base's step limit.
+            penalty: This many times the disagreement is taken off each reward.
+            autoreset_mode: Gymnasium's "NextStep" or "SameStep".
+        """
+        limit = self.step_limit if max_episode_steps is None else max_episode_steps
+        model, starts = self._saved.model, self._saved.probe.observation
+        return GroundedVectorEnv(self._base, model, starts, num_envs, limit, penalty, autoreset_mode)
+
+    def as_sb3_env(
+        self, num_envs: int, max_episode_steps: int | None = None, penalty: float = 0.0
+    ) -> "VecEnv":
+        """Return `as_vector_env` as a Stable-Baselines3 `VecEnv`. It needs the `sb3` extra."""
+        import_extra("stable_baselines3", "sb3", "as_sb3_env")
+        from offenv.grounding.training.sb3_env import GroundedVecEnv
+
+        same_step = AutoresetMode.SAME_STEP
+        return GroundedVecEnv(
+            self.as_vector_env(num_envs, max_episode_steps, penalty, autoreset_mode=same_step)
+        )
 
     def save(self, path: str | PathLike[str]) -> None:
         """Store the correction, as arrays and JSON. The base simulator is code, and is not stored."""
@@ -133,16 +173,3 @@ def saved_in(source: Any) -> tuple[Saved, object]:
             f"grounded is {source!r}. Pass what offenv.ground returned, or the path it was saved at."
         )
     return Saved.read(source), source
-
-
-def _conformed(values: Any, space: Space, n: int, name: str) -> Array:
-    values, shape = np.array(values, float), (n, *(space.shape or ()))
-    if values.shape != shape:
-        raise InputError(f"{name} has shape {values.shape}. Pass one row for each copy: shape {shape}.")
-    if not np.isfinite(values).all():
-        raise InputError(f"{name} holds NaN or infinity. Pass finite values, for terminated copies too.")
-    if not isinstance(space, Discrete):
-        return values
-    if ((values % 1 != 0) | (values < space.start) | (values >= space.start + space.n)).any():
-        raise InputError(f"{name} holds a value outside {space}. Pass whole numbers within it.")
-    return values.astype(np.int64)

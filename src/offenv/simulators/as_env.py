@@ -6,7 +6,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from offenv.core.arrays import Array
+from offenv.core.arrays import Array, from_device
 from offenv.core.errors import InputError
 from offenv.core.protocols import Simulator
 from offenv.core.spec import Space, clip_to
@@ -69,3 +69,21 @@ def _batch_of_one(space: Space, action: Any) -> Array:
     elif values.size == 1 and values.item() in range(int(space.start), int(space.start + space.n)):
         return values[0].astype(np.int64)
     raise InputError(f"The action {action!r} does not fit the action space {space}.")
+
+
+def conformed(values: Any, space: Space, n: int, name: str) -> Array:
+    """Check a user's batch of `n` actions or observations, and return a copy in offenv's own type."""
+    shape = n, *(space.shape or ())
+    try:
+        values = np.array(from_device(values), float)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} is no array of numbers. Pass one of shape {shape}.") from None
+    if values.shape != shape:
+        raise InputError(f"{name} has shape {values.shape}. Pass one row for each copy: shape {shape}.")
+    if not np.isfinite(values).all():
+        raise InputError(f"{name} holds NaN or infinity. Pass finite values, for terminated copies too.")
+    if not isinstance(space, gymnasium.spaces.Discrete):
+        return values
+    if ((values % 1 != 0) | (values < space.start) | (values >= space.start + space.n)).any():
+        raise InputError(f"{name} holds a value outside {space}. Pass whole numbers within it.")
+    return values.astype(np.int64)

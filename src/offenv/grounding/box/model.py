@@ -11,6 +11,7 @@ from offenv.grounding.box.features import Features, state_action
 from offenv.grounding.box.history import History
 from offenv.grounding.box.manifold import ObservationManifold
 from offenv.grounding.box.stage import Prediction, Stage
+from offenv.grounding.box.staggered import StaggeredHistory
 from offenv.grounding.corrected import CorrectedSimulator, Parameters, deal_members
 from offenv.learning.support import Support
 from offenv.storage.archive import stored
@@ -59,24 +60,38 @@ class BoxSimulator(CorrectedSimulator):
         wrapped = base
         for stage in model.stages:
             wrapped = stage.wrap(wrapped, model.manifold)
-        self._model, self._draws = model, max((stage.draws_wanted for stage in model.stages), default=1)
+        self._model, self.copies = model, max((stage.draws_wanted for stage in model.stages), default=1)
         self._resyncs = any("observation" in stage.changes for stage in model.stages)
-        self._shares_copies = self._draws > 1 or wrapped is not base  # which must then start alike
-        super().__init__(wrapped, 1.0 + sum(stage.cost for stage in model.stages), self._draws)
+        self._shares_copies = self.copies > 1 or wrapped is not base  # which must then start alike
+        super().__init__(wrapped, 1.0 + sum(stage.cost for stage in model.stages), self.copies)
 
     def reset(
         self, n: int, rng: np.random.Generator, parameters: Parameters = None, members: Array | None = None
     ) -> tuple[_State, Array]:
         """Begin `n` episodes, each under its own ensemble member. By default the members are dealt evenly."""
         model, members = self._model, deal_members(n, rng) if members is None else members
-        drawn = {name: values for stage in model.stages for name, values in stage.parameters(members).items()}
-        drawn = {name: values.repeat(self._draws) for name, values in drawn.items()}
-        base, observation = self.base.reset(n * self._draws, rng, drawn)
-        first, history = observation[:: self._draws], model.features.history(self.spec, n)
+        base, observation = self.base.reset(n * self.copies, rng, self.parameters_of(members))
+        first, history = observation[:: self.copies], model.features.history(self.spec, n)
         stages = [stage.reset(n, self.spec) for stage in model.stages]
         return _State(
             base, members, stages, history, first, first, np.zeros(n, bool), self._shares_copies
         ), first.copy()
+
+    def parameters_of(self, members: Array) -> dict[str, Array]:
+        """Return the base's parameters under these members, with a row for each of its copies."""
+        drawn = [stage.parameters(members) for stage in self._model.stages]
+        return {name: values.repeat(self.copies) for each in drawn for name, values in each.items()}
+
+    def restart(self, state: _State, rows: Array, members: Array, observation: Array) -> None:
+        """Begin new episodes in some rows, in which the base simulator has just begun them."""
+        if not isinstance(state.history, StaggeredHistory):
+            state.history = StaggeredHistory(state.history)
+        state.history.restart(rows)
+        for stage, own in zip(self._model.stages, state.stages, strict=True):
+            stage.restart(own, rows)
+        state.members[rows], state.ended[rows] = members, False
+        state.measured[rows] = state.estimate[rows] = observation
+        state.unsynced |= self._shares_copies
 
     def sync(self, state: _State, observation: Array) -> _State:
         manifold, spec = self._model.manifold, self.spec
@@ -131,7 +146,7 @@ class BoxSimulator(CorrectedSimulator):
         self, state: _State, applied: Array, rng: np.random.Generator, active: Array
     ) -> tuple[Array, Array, Array]:
         """Return next observations, `(n, draws, columns)`, and the first draw's reward and termination."""
-        draws = self._draws
+        draws = self.copies
         if state.unsynced:
             state.base = self.base.sync(state.base, state.estimate.repeat(draws, axis=0))
         state.base, reached, reward, terminated = self.base.step(

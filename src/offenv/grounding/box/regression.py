@@ -96,3 +96,16 @@ class Regression:
         if self.network is not None:
             linear += local * support.nearest_neighbour_weight(state_action)[:, None]
         return np.clip(linear, -self.limit, self.limit) * support.mahalanobis_weight(state_action)[:, None]
+
+    def unfaded(self, inputs: Inputs, members: Array) -> Array:
+        """Return every row's prediction by each of these members, `(members, rows, outputs)`, with no bound.
+
+        The linear terms see unclipped features, so that the members part ever further beyond the logs.
+        """
+        used = self._used
+        features = (np.concatenate(used.of(inputs), axis=1, dtype=np.float32) - used.mean) / used.std
+        found = features @ used.coefficients[members] + self.coefficients[members, -1:]
+        if self.network is not None:
+            features = np.clip(features, used.low, used.high)
+            found += np.stack([self.network.predict(member, features) for member in members])
+        return found

@@ -114,6 +114,11 @@ class Stage:
         """Return the stage's own state for `n` new episodes. It is changed in place."""
         return None
 
+    def restart(self, state: Any, rows: Array) -> None:
+        """Put some rows of that state back as `reset` made them, while the others run on."""
+        if state is not None:
+            raise NotImplementedError(f"{type(self).__name__} has a state, so it must be able to restart it.")
+
     def act(self, state: Any, action: Array) -> Array:
         """Change the action before the simulator steps."""
         return action

@@ -65,6 +65,7 @@ class _State:
     members: Array
     observation: Array
     ended: Array  # by the base simulator's own account
+    new: Array  # restarted, so that their queued commands are another episode's
     commands: list[Array] = field(default_factory=list)
     unsynced: bool = False
 
@@ -74,6 +75,8 @@ class DiscreteSimulator(CorrectedSimulator):
 
     This is a maximal coupling. Hidden state runs on, and an error in the measured table nearly cancels.
     """
+
+    copies = 1  # of the base's, for each episode
 
     def __init__(self, base: BatchedSimulator, model: DiscreteModel) -> None:
         super().__init__(base, own_cost=0.5)
@@ -89,7 +92,15 @@ class DiscreteSimulator(CorrectedSimulator):
     ) -> tuple[_State, Array]:
         base, observation = self.base.reset(n, rng)
         members = deal_members(n, rng) if members is None else members
-        return _State(base, members, observation, np.zeros(n, bool)), observation.copy()
+        return _State(base, members, observation, np.zeros(n, bool), np.zeros(n, bool)), observation.copy()
+
+    def parameters_of(self, members: Array) -> dict[str, Array]:
+        return {}
+
+    def restart(self, state: _State, rows: Array, members: Array, observation: Array) -> None:
+        """Begin new episodes in some rows, in which the base simulator has just begun them."""
+        state.members[rows], state.observation[rows] = members, observation
+        state.ended[rows], state.new[rows] = False, True
 
     def sync(self, state: _State, observation: Array) -> _State:
         state.unsynced |= not np.array_equal(observation, state.observation)
@@ -130,5 +141,9 @@ class DiscreteSimulator(CorrectedSimulator):
     def _applied(self, state: _State, action: Array, rng: np.random.Generator) -> Array:
         if not self._model.late:
             return action
+        if state.new.any():
+            new = state.new.reshape(-1, *[1] * (action.ndim - 1))
+            state.commands = [np.where(new, action, each) for each in state.commands]
+            state.new[:] = False
         state.commands = [*(state.commands or [action] * self._model.delay), action][-self._model.delay - 1 :]
         return np.where(rng.random(len(action)) < self._model.late, state.commands[0], action)

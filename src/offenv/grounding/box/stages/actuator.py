@@ -7,12 +7,13 @@ from typing import Self
 from offenv.core.arrays import Array
 from offenv.core.protocols import BatchedSimulator
 from offenv.core.spec import EnvSpec
-from offenv.grounding.box.actuator import Actuator, ActuatorState
+from offenv.grounding.box.actuator import Actuator
 from offenv.grounding.box.data import FitData
 from offenv.grounding.box.extrapolation import driven_by
 from offenv.grounding.box.manifold import ObservationManifold
 from offenv.grounding.box.search import best_candidate
 from offenv.grounding.box.stage import Stage
+from offenv.grounding.box.staggered import StaggeredActuator
 from offenv.grounding.box.validation import helps_over_many_steps
 from offenv.storage.archive import stored
 
@@ -53,8 +54,11 @@ class ActuatorStage(Actuator, Stage):
     def wrap(self, sim: BatchedSimulator, manifold: ObservationManifold) -> BatchedSimulator:
         return driven_by(self, sim, manifold)
 
-    def reset(self, n: int, spec: EnvSpec) -> ActuatorState:
-        return ActuatorState(self, spec.action_space)
+    def reset(self, n: int, spec: EnvSpec) -> StaggeredActuator:
+        return StaggeredActuator(self, spec.action_space, n)
 
-    def act(self, state: ActuatorState, action: Array) -> Array:
+    def restart(self, state: StaggeredActuator, rows: Array) -> None:
+        state.restart(rows)
+
+    def act(self, state: StaggeredActuator, action: Array) -> Array:
         return state.apply(action)

@@ -89,6 +89,9 @@ class NoiseStage(Stage):
         """Return the logged row that each copy's noise last came from, or -1, and its volatility."""
         return np.full(n, -1), np.zeros(n)
 
+    def restart(self, state: tuple[Array, Array], rows: Array) -> None:
+        state[0][rows], state[1][rows] = -1, 0
+
     def correct(self, state: tuple[Array, Array], prediction: Prediction) -> None:
         if self.draws > 1:
             scatter = prediction.manifold.minus(prediction.spec, prediction.draws, prediction.draws[:, :1])

@@ -1,0 +1,1 @@
+"""Training on a grounded simulator: copies that begin and end apart, as a vector environment."""
