@@ -4,15 +4,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from offenv.api import backtest, compare, evaluate, ground
+    from offenv.api import backtest, compare, evaluate, ground, tune
     from offenv.core.backtest import Backtest
     from offenv.core.comparison import Comparison
     from offenv.core.diagnostics import Diagnostic
     from offenv.core.errors import InputError, InputWarning
+    from offenv.core.metrics import Metric
     from offenv.core.parameters import FittedParameter, Parameter
     from offenv.core.protocols import Simulator
     from offenv.core.results import Estimate
     from offenv.core.trials import Plan, Trials
+    from offenv.core.tuning import Tuning
     from offenv.decisions.trials import plan, update
     from offenv.grounding.simulator import GroundedSimulator
     from offenv.logs.read import read_logs
@@ -38,6 +40,7 @@ __all__ = [
     "InputError",
     "InputWarning",
     "JaxSimulator",
+    "Metric",
     "MjxSimulator",
     "MujocoSimulator",
     "Parameter",
@@ -45,6 +48,7 @@ __all__ = [
     "RecordedSimulator",
     "Simulator",
     "Trials",
+    "Tuning",
     "backtest",
     "chunked",
     "compare",
@@ -56,6 +60,7 @@ __all__ = [
     "plan",
     "read_logs",
     "rescaled",
+    "tune",
     "update",
     "with_history",
     "with_images",
@@ -74,11 +79,14 @@ _HOMES = {
     "InputError": "core.errors",
     "InputWarning": "core.errors",
     "JaxSimulator": "simulators.jax_env",
+    "Metric": "core.metrics",
     "MjxSimulator": "simulators.mjx",
     "Parameter": "core.parameters",
     "Plan": "core.trials",
     "Simulator": "core.protocols",
     "Trials": "core.trials",
+    "Tuning": "core.tuning",
+    "tune": "api",
     "plan": "decisions.trials",
     "update": "decisions.trials",
     "backtest": "api",

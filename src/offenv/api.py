@@ -14,11 +14,20 @@ from offenv.core.budget import FULL
 from offenv.core.comparison import Comparison
 from offenv.core.cores import serial_algebra
 from offenv.core.errors import InputError, warn
-from offenv.core.options import BacktestOptions, GroundOptions, Options, check_options, lists_options
+from offenv.core.options import (
+    BacktestOptions,
+    GroundOptions,
+    Options,
+    TuneOptions,
+    check_options,
+    lists_options,
+)
 from offenv.core.protocols import PolicyWithMemory, Simulator
 from offenv.core.results import Estimate
 from offenv.core.seeds import stream
-from offenv.core.transitions import Transitions
+from offenv.core.tuning import Tuning
+from offenv.decisions.search import SearchSpace
+from offenv.decisions.tuning import PolicyMaker, tune_settings
 from offenv.grounding.choice import require_fittable
 from offenv.grounding.fit import fit_model
 from offenv.grounding.saved import Saved
@@ -32,7 +41,7 @@ from offenv.rollouts.starts import require_sync
 from offenv.simulators.open import open_simulator
 from offenv.simulators.recorded import RecordedSimulator
 from offenv.study import Fold, Study, naming_likely_cause
-from offenv.trust.backtest import real_returns, score
+from offenv.trust.backtest import mean_return, real_returns, score
 from offenv.trust.ranking import rank
 
 if TYPE_CHECKING:
@@ -65,9 +74,7 @@ def evaluate(
         name: The policy's name in the logs, if they hold episodes of it.
         grounded: What `ground` returned for this simulator and these logs, or its file. It is not refitted.
     """
-    if not (name is None or isinstance(name, str)):
-        raise InputError(f"name is {name!r}. Give the policy's name as text.")
-    study = Study({name: policy}, sim, logs, check_options(options), grounded)
+    study = Study({_name(name): policy}, sim, logs, check_options(options), grounded)
     return study.estimate([Fold([name])], ThisProcess())[name][0]
 
 
@@ -112,7 +119,7 @@ def backtest(
     """
     checked, names = check_options(options, BacktestOptions), list(_named(policies))
     workers, study = workers_of(client), Study(policies, sim, logs, checked)
-    returns, folds = real_returns(_with_known_returns(study.logs, names), study.objective, names), []
+    returns, folds = real_returns(study.logs, study.objective, names), []
     for fold in range(count := min(checked["folds"], len(names))):
         held_out = names[fold::count]
         folds.append(
@@ -120,6 +127,37 @@ def backtest(
         )
     found = study.estimate(folds, workers)
     return score({name: found[name][0] for name in names}, returns, checked["confidence"])
+
+
+@lists_options(TuneOptions)
+def tune(
+    make_policy: Callable[..., PolicyLike],
+    settings: Mapping[str, Any],
+    sim: SimulatorLike,
+    logs: Source,
+    *,
+    name: str | None = None,
+    client: "Client | None" = None,
+    **options: Unpack[TuneOptions],
+) -> Tuning:
+    """Search a controller's settings for a higher real return, and keep the start unless that is clear.
+
+    The search runs in a simulator grounded on half the episodes. The gain is measured on the other half.
+
+    Args:
+        make_policy: Takes each setting by name, as a float, and returns a policy.
+        settings: Each setting's (start, low, high), by name.
+        name: The name in the logs of the policy with the starting settings, if they hold episodes of it.
+        client: A Dask client, over whose workers the search is spread. The result is the same.
+    """
+    checked, space, maker = (
+        check_options(options, TuneOptions),
+        SearchSpace.of(settings),
+        PolicyMaker(make_policy),
+    )
+    workers, study = workers_of(client), Study({_name(name): maker(space.start)}, sim, logs, checked)
+    study.require_grounding("Tuning")
+    return tune_settings(study, maker, space, name, checked, workers)
 
 
 @lists_options(GroundOptions)
@@ -153,15 +191,17 @@ def ground(sim: SimulatorLike, logs: Source, **options: Unpack[GroundOptions]) -
         return GroundedSimulator(base, Saved.of(base, grounding, screened, mistakes, chosen, traces))
 
 
-def _with_known_returns(logs: Transitions, names: list[str]) -> Transitions:
-    known = logs.only(logs.return_known[logs.episode]) if logs.return_known.any() else None
-    for name in names:
-        if name in logs.controllers and (known is None or name not in known.controllers):
-            raise InputError(
-                f"A sensor fails in every episode of {name!r}, so its real return is unknown. Leave that "
-                "policy out. `offenv inspect` names the steps."
-            )
-    return known or logs
+def logged_return(name: str, sim: Any, logs: Source, **options: Any) -> tuple[float, float]:
+    """Return a logged controller's real mean return and its half-width, for a gate to compare with."""
+    checked = check_options(options)
+    study = Study({}, sim, logs, checked)
+    return mean_return(study.logs, study.objective, name, checked["confidence"])
+
+
+def _name(name: str | None) -> str | None:
+    if not (name is None or isinstance(name, str)):
+        raise InputError(f"name is {name!r}. Give the policy's name as text.")
+    return name
 
 
 def _named(policies: Mapping[str, PolicyLike]) -> Mapping[str, PolicyLike]:

@@ -33,10 +33,12 @@ from offenv.policies.scale_check import warn_if_unscaled
 from offenv.rollouts.recorded import as_rollouts, warn_if_anothers
 from offenv.rollouts.run import Rollouts, dry_run, roll_out
 from offenv.rollouts.starts import require_sync
+from offenv.rollouts.user_metrics import open_metrics
 from offenv.simulators.open import open_simulator
 from offenv.simulators.recorded import AbsentSimulator, RecordedSimulator
 from offenv.simulators.trace import trace
 from offenv.trust.calibration import Calibration
+from offenv.trust.conditions import Columns, open_columns
 from offenv.trust.evaluation import Evaluation
 from offenv.trust.evidence import gather_evidence
 from offenv.trust.ranking import ErrorComponents
@@ -54,7 +56,7 @@ class Fold:
 
 
 @dataclass(eq=False)
-class _Fit:
+class Fit:
     """The work on one fold's logs that no policy affects. It is done on one worker and sent to the others."""
 
     episodes: Array | None
@@ -109,14 +111,16 @@ class Study:
         if self._calibration is not None:
             self._calibration.require_method(resolve(options["method"], self._simulator)[0])
         self.objective = objective_for(options["gamma"], options["horizon"], self._simulator.step_limit)
-        self._opened = self._open_policies()
+        self._opened, self._metrics = self._open_policies(), open_metrics(options["metrics"], self._simulator)
         screened = screen(logs, self._simulator)
+        self.logs = screened.logs
+        self._open_columns()
         if options["starts"] == "logs":
             require_sync(self._simulator, "Starting from the logs")
         self._recorded = {name: self._read_rollouts(name, episodes) for name, episodes in elsewhere.items()}
         for name, policy in self._opened.items():
             if not elsewhere:
-                dry_run(policy, self._simulator, stream(self.seed, "rehearsal"))
+                dry_run(policy, self._simulator, stream(self.seed, "rehearsal"), self._metrics)
             warn_if_unscaled(policy, self._simulator.spec, screened.logs, _called(name))
         self._given: dict[str, Any] = {}
         if saved is not None:
@@ -127,7 +131,7 @@ class Study:
             if saved.traces is not None:
                 self._given["traces"] = saved.traces
         self.logs, self._faults, self._uncut = screened.logs, screened.diagnostics, screened.uncut
-        self._latest: tuple[_Fit, Problem, Estimator] | None = None
+        self._latest: tuple[Fit, Problem, Estimator] | None = None
 
     def _open_simulator(self) -> BatchedSimulator:
         if isinstance(self._sim, AbsentSimulator):
@@ -138,6 +142,10 @@ class Study:
         spec = self._simulator.spec
         return {name: open_policy(policy, spec, _called(name)) for name, policy in self._policies.items()}
 
+    def _open_columns(self) -> Columns | None:
+        by = self._options["by"]
+        return None if by is None else open_columns(by, self._simulator.spec, self.logs)
+
     def _read_rollouts(self, name: Name, episodes: Logs) -> Rollouts:
         what = f"The rollouts of {_called(name)}"
         try:
@@ -145,26 +153,24 @@ class Study:
         except InputError as error:
             raise InputError(f"{what}: {error}") from None
         warn_if_anothers(self._opened[name], steps, what)
-        return as_rollouts(steps, self.objective, stream(self.seed, "rollouts"), what)
+        return as_rollouts(steps, self.objective, self._metrics, stream(self.seed, "rollouts"), what)
 
     def estimate(
         self, folds: Sequence[Fold], workers: Workers
     ) -> dict[Name, tuple[Estimate, ErrorComponents]]:
         """Fit each fold's logs once, and then estimate each of its policies."""
         study = workers.share(self)
-        fits = in_order(
-            workers, [(Study._fit, study, fold.episodes) for fold in folds], "Learning from the logs"
-        )
+        fits = fit_each(study, [fold.episodes for fold in folds], workers)
         calls = [
-            (Study._estimate, study, fit, name)
-            for fold, fit in zip(folds, map(workers.share, fits), strict=True)
+            (Study.estimate_one, study, fit, name)
+            for fold, fit in zip(folds, fits, strict=True)
             for name in fold.names
         ]
         return dict(zip((call[-1] for call in calls), in_order(workers, calls, "Policies"), strict=True))
 
-    def _fit(self, episodes: Array | None) -> _Fit:
+    def fit(self, episodes: Array | None) -> Fit:
         with serial_algebra():
-            fit = _Fit(episodes, [], dict(self._given))
+            fit = Fit(episodes, [], dict(self._given))
             mistakes = find_mistakes(
                 self._simulator, self._uncut or self._problem(fit).logs, self.seed, self._budget
             )
@@ -173,15 +179,31 @@ class Study:
                 self._prepared(fit)
             return fit
 
-    def _estimate(self, fit: _Fit, name: Name) -> tuple[Estimate, ErrorComponents]:
+    def open(self, policy: Any) -> Policy:
+        """Check a policy that was made after the study was."""
+        return open_policy(policy, self._simulator.spec)
+
+    def problem(self, fit: Fit) -> Problem:
+        return self._prepared(fit)[0]
+
+    def require_grounding(self, purpose: str) -> None:
+        if self._options["method"] not in ("auto", "grounded"):
+            raise InputError(f"{purpose} runs in the grounded simulator. Leave the method out.")
+        require_sync(self._simulator, purpose)
+
+    def estimate_one(
+        self, fit: Fit, name: Name, policy: Policy | None = None
+    ) -> tuple[Estimate, ErrorComponents]:
+        """Estimate the policy `name`, or else the one that is given."""
         with serial_algebra(), naming_likely_cause(fit.mistakes):
-            (problem, estimator), policy = self._prepared(fit), self._opened[name]
+            (problem, estimator), policy = self._prepared(fit), policy or self._opened[name]
             simulated = self._recorded.get(name) or roll_out(
                 policy,
                 self._simulator,
                 problem.objective,
                 stream(self.seed, "rollouts"),
                 self._budget,
+                metrics=self._metrics,
                 label="Running the simulator",
             )
             method, raw = resolve(self._options["method"], self._simulator)[0], estimator(policy, simulated)
@@ -194,17 +216,20 @@ class Study:
                 )
             return estimate, ErrorComponents.of(estimate, raw)
 
-    def _problem(self, fit: _Fit) -> Problem:
+    def _problem(self, fit: Fit) -> Problem:
         logs, options = self.logs, self._options
         if fit.episodes is not None:
             logs = logs.beginnings(fit.episodes, len(logs))
         starts = logs.observation[logs.first_rows] if options["starts"] == "logs" else None
         objective, beta, readout = replace(self.objective, starts=starts), options["beta"], options["readout"]
         return Problem(
-            self._simulator, logs, objective, self.seed, beta, readout, self._budget, fit.fits, self._opened
+            *(self._simulator, logs, objective, self.seed, beta, readout, self._budget, fit.fits),
+            policies=self._opened,
+            metrics=self._metrics,
+            by=self._open_columns(),
         )
 
-    def _prepared(self, fit: _Fit) -> tuple[Problem, Estimator]:
+    def _prepared(self, fit: Fit) -> tuple[Problem, Estimator]:
         if self._latest is None or self._latest[0] is not fit:
             problem = self._problem(fit)
             self._latest = fit, problem, resolve(self._options["method"], self._simulator)[1](problem)
@@ -215,13 +240,18 @@ class Study:
         with warnings.catch_warnings(action="ignore"):
             once, again = self._traces(self._simulator), self._traces(self._open_simulator())
         repeatable = {name: each for name, each in once.items() if np.array_equal(each, again[name])}
-        return vars(self) | {"_simulator": None, "_opened": None, "_latest": None, "traces": repeatable}
+        return (
+            vars(self)
+            | dict.fromkeys(("_simulator", "_opened", "_metrics", "_latest"))
+            | {"traces": repeatable}
+        )
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         with warnings.catch_warnings(action="ignore"):  # the sender has shown them
             self._simulator = self._open_simulator()
             self._opened = self._open_policies()
+            self._metrics = open_metrics(self._options["metrics"], self._simulator)
         found = self._traces(self._simulator)
         for name, expected in state["traces"].items():
             if found[name].shape != expected.shape or not np.allclose(found[name], expected, 1e-3, 1e-4):
@@ -233,6 +263,12 @@ class Study:
 
     def _traces(self, sim: BatchedSimulator) -> dict[Name, Array]:
         return {} if self._recorded else {name: trace(sim, a) for name, a in self._opened.items()}
+
+
+def fit_each(study: Any, episodes: Sequence[Array | None], workers: Workers) -> list[Any]:
+    """Fit each set of episodes, and share the fits. `study` is a `Study` that the workers share already."""
+    fits = in_order(workers, [(Study.fit, study, each) for each in episodes], "Learning from the logs")
+    return [workers.share(fit) for fit in fits]
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, astuple, replace
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
@@ -52,6 +53,17 @@ class Store:
                     found = {"estimate": estimate.to_dict(), **truths[benchmark.truth_key(cell)]}
                     self._write(astuple(cell), asdict(cell) | found)
         return [measured for group in groups for cell in group if (measured := self.saved(cell))]
+
+    def records(self, kind: str, measure: Callable[..., Any], keys: Sequence[Key], label: str) -> list[Any]:
+        """Return `measure(*key)` for each key, for a benchmark whose result is plain JSON and no estimate."""
+
+        def saved(key: Key) -> Any:
+            return self._read((kind, *key), itemgetter("record"))
+
+        waiting = [key for key in keys if saved(key) is None]
+        for number, record in self._workers.map([(measure, *key) for key in waiting], label):
+            self._write((kind, *waiting[number]), {"record": record})
+        return [saved(key) for key in keys]
 
     def saved(self, cell: Cell) -> Measured | None:
         return self._read(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby, product
 from pathlib import Path
 from statistics import fmean
@@ -12,7 +13,9 @@ from offenv.bench.cells import FORMAT_VERSION, Cell, Measured, options_of
 from offenv.bench.coverage import ARM, COVERAGE_TASKS, SEEN, arm_task, coverage_rows
 from offenv.bench.exact import EXACT_TASKS
 from offenv.bench.gaps import GAP_TASKS, NO_GAP_TASKS
+from offenv.bench.generated.metrics import run_metrics
 from offenv.bench.generated.suite import GENERATED_SUITES, run_generated
+from offenv.bench.generated.tuning import TUNING_SUITES, run_tuning
 from offenv.bench.overhead import measure_overhead
 from offenv.bench.paper.plan import EXPERIMENTS
 from offenv.bench.paper.run import run_paper
@@ -58,7 +61,17 @@ def run_suite(
     methods = methods and list(dict.fromkeys(methods))
     if name in ("all", *EXPERIMENTS):
         return run_paper(name, methods, episodes, seeds, results, figures, client)
-    if name not in (others := (*_TIMED, *_STRAYING, *WALKING_SUITES, *GENERATED_SUITES, *SUITES)):
+    if name not in (
+        others := (
+            *_TIMED,
+            *_STRAYING,
+            *WALKING_SUITES,
+            *GENERATED_SUITES,
+            "metrics",
+            *TUNING_SUITES,
+            *SUITES,
+        )
+    ):
         names = ", ".join(["all", *EXPERIMENTS, *others])
         raise InputError(f"There is no benchmark {name!r}. Choose one of {names}.")
     if figures is not None:
@@ -74,6 +87,12 @@ def run_suite(
 
     if name in GENERATED_SUITES:
         return run_generated(name, methods, episodes, seeds, Store(results, client))
+
+    if name in ("metrics", *TUNING_SUITES):
+        if methods not in (None, ["auto"]):
+            raise InputError(f"The benchmark {name!r} has one method. Leave --methods out.")
+        run = run_metrics if name == "metrics" else partial(run_tuning, name)
+        return run(episodes, seeds, Store(results, client))
 
     if name in _STRAYING:
         measure, usual_episodes, usual_seeds = _STRAYING[name]

@@ -1,7 +1,7 @@
 """A simulator, a simulated stand-in for the real system, and policies: a problem whose answer is known."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from offenv.core.arrays import Array
 from offenv.core.episodes import Episode, Logs
+from offenv.core.metrics import TERMINATION
 from offenv.core.objective import Objective
 from offenv.core.protocols import BatchedSimulator, Policy
 from offenv.core.seeds import stream
@@ -46,9 +47,21 @@ class Task:
         policy = open_policy(self.policy, real.spec)
         steps = Objective(self.gamma, None if math.isinf(self.horizon) else int(self.horizon)).steps
         returns = np.concatenate(
-            [_returns(policy, real, n, steps, self.gamma, rng) for n in _batch_sizes(episodes, real)]
+            [episode_returns(policy, real, n, steps, self.gamma, rng) for n in _batch_sizes(episodes, real)]
         )
         return float(np.mean(returns)), float(np.std(returns) / math.sqrt(episodes))
+
+    def true_means(self, functions: Mapping[str, Callable[..., Array]], episodes: int) -> dict[str, float]:
+        """Each function's real mean over an episode, and the chance of termination, by Monte Carlo."""
+        real, rng, found = open_simulator(self.real), stream(0, "truth"), []
+        policy = open_policy(self.policy, real.spec)
+        for n in _batch_sizes(episodes, real):
+            totals, steps, ended = np.zeros((len(functions), n)), np.zeros(n), np.zeros(n, bool)
+            for alive, seen, action, _, terminated, reached in _play(policy, real, n, int(self.horizon), rng):
+                totals += np.where(alive, [each(seen, action, reached) for each in functions.values()], 0)
+                steps, ended = steps + alive, ended | (alive & terminated)
+            found.append(np.vstack([totals / steps, ended]))
+        return dict(zip([*functions, TERMINATION], np.hstack(found).mean(axis=1).tolist(), strict=True))
 
 
 def _batch_sizes(total: int, sim: BatchedSimulator) -> list[int]:
@@ -70,7 +83,7 @@ def _play(
         observation = reached
 
 
-def _returns(
+def episode_returns(
     policy: Policy, real: BatchedSimulator, n: int, length: int, gamma: float, rng: np.random.Generator
 ) -> Array:
     returns = np.zeros(n)

@@ -74,7 +74,7 @@ def _literal(text: str) -> Any:
         return text
 
 
-def named(references: list[str], flag: str) -> dict[str, str]:
+def named(references: list[str], flag: str, things: str = "policies") -> dict[str, str]:
     """Each is `NAME=reference`, or is known by its object's or file's name if no other shares that."""
     labelled = [re.fullmatch(r"(?:([^=/\\:]+)=)?(.*)", reference, re.DOTALL) for reference in references]
     pairs = [(match[1], match[2]) for match in labelled if match]
@@ -84,5 +84,5 @@ def named(references: list[str], flag: str) -> dict[str, str]:
         for (label, reference), name in zip(pairs, short, strict=True)
     ]
     if repeated := [name for name in names if names.count(name) > 1]:
-        raise InputError(f"Two policies are called {repeated[0]!r}. Name each: {flag} NAME=...")
+        raise InputError(f"Two {things} are called {repeated[0]!r}. Name each: {flag} NAME=...")
     return {name: reference for name, (_, reference) in zip(names, pairs, strict=True)}

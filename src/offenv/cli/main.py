@@ -1,6 +1,6 @@
 """The commands. Each imports what it needs when it runs, so that `--help` is quick."""
 
-from collections.abc import Iterable
+import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,14 +8,16 @@ from typing import Annotated, Any
 import typer
 
 import offenv
-from offenv.cli import train, trials
+from offenv.cli import train, trials, tune
+from offenv.cli.gate import GatedRequest
 from offenv.cli.inspection_text import describe_inspection
 from offenv.cli.log_options import Json, LogOptions, split
 from offenv.cli.outputs import check_report
 from offenv.cli.replay_text import replay_lines
 from offenv.cli.request import Grounded, Inputs, Report, Request, Scheduler, Seed, WorkerCount
 from offenv.cli.shared import takes
-from offenv.cli.terminal import BAD_INPUT, UNSUPPORTED, show, working
+from offenv.cli.terminal import BAD_INPUT, UNSUPPORTED, finish, show, working
+from offenv.core import gate
 from offenv.core.diagnostics import verdict_of
 from offenv.core.errors import InputError
 from offenv.core.options import BacktestOptions, GroundOptions, Options, check_options
@@ -32,6 +34,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.add_typer(trials.app)
+app.add_typer(tune.app)
 app.add_typer(train.app)
 
 
@@ -44,19 +47,19 @@ def demo(seed: Seed = 0, report: Report = None, as_json: Json = False) -> None:
         check_report(report)
         estimate, truth = run_demo(seed)
     show(f"{STORY}\n\n{describe(estimate, truth)}", {**estimate.to_dict(), "truth": truth}, as_json)
-    _finish(estimate, report, [estimate])
+    finish(estimate, report, [estimate])
 
 
 @app.command()
-@takes(Request, Options)
+@takes(GatedRequest, Options)
 def evaluate(
-    request: Request,
+    request: GatedRequest,
     name: Annotated[
         str | None, typer.Option(help="The policy's name in the logs, if it has episodes there.")
     ] = None,
     grounded: Grounded = None,
 ) -> None:
-    """Estimate one policy's real return. Exit status: 0 done, 2 bad input, 3 done but unsupported."""
+    """Estimate one policy's real return. Exit status: 0 done, 2 bad input, 3 unsupported, 4 gate failed."""
     with working():
         check_report(request.report, request.paths())
         (label, policy), *others = request.policies().items()
@@ -65,15 +68,16 @@ def evaluate(
                 f"There are {1 + len(others)} policies. Choose one with --policy, or use compare."
             )
         name = label if name is None and request.names_its_policy() else name
-        estimate = offenv.evaluate(policy, name=name, grounded=grounded, **request.arguments())
-    show("\n".join([str(estimate), *replay_lines(estimate.evidence)]), estimate.to_dict(), request.as_json)
-    _finish(estimate, request.report, [estimate])
+        arguments = request.arguments()
+        judge = request.gate([name or label], arguments)
+        estimate = offenv.evaluate(policy, name=name, grounded=grounded, **arguments)
+    _answer(request, estimate, [estimate], judge(estimate))
 
 
 @app.command()
-@takes(Request, Options)
+@takes(GatedRequest, Options)
 def compare(
-    request: Request,
+    request: GatedRequest,
     grounded: Grounded = None,
     workers: WorkerCount = None,
     scheduler: Scheduler = None,
@@ -82,11 +86,10 @@ def compare(
     with working():
         check_report(request.report, request.paths())
         policies, arguments = request.policies(), request.arguments()
+        judge = request.gate(list(policies), arguments)
         with connected(workers, scheduler) as client:
             estimates = offenv.compare(policies, grounded=grounded, client=client, **arguments)
-    replayed = replay_lines(next(iter(estimates.values())).evidence)
-    show("\n".join([str(estimates), *replayed]), estimates.to_dict(), request.as_json)
-    _finish(estimates, request.report, estimates.values())
+    _answer(request, estimates, list(estimates.values()), judge(estimates))
 
 
 @app.command()
@@ -103,7 +106,7 @@ def backtest(
         with connected(workers, scheduler) as client:
             result = offenv.backtest(policies, client=client, **arguments)
     show(str(result), result.to_dict(), request.as_json)
-    _finish(result, request.report, [])
+    finish(result, request.report, [])
 
 
 @app.command()
@@ -203,8 +206,8 @@ def bench(
         typer.Argument(
             help="The paper's taxi, cartpole, reacher, halfcheetah, kinova or kinova-gazebo; "
             "all, for the first five; "
-            "or gaps, no-harm, exact, coverage, walkers, overlap, advice, speed, scale, overhead, "
-            "or one system in the first five."
+            "or gaps, no-harm, exact, coverage, walkers, generated, metrics, tuning, overlap, advice, speed, "
+            "scale, overhead, or one system in the first five."
         ),
     ],
     methods: Annotated[str | None, typer.Option(help="With commas.  [default: the task's own]")] = None,
@@ -232,13 +235,12 @@ def bench(
     show(outcome.text, outcome.record, as_json)
 
 
-def _finish(result: Any, report: Path | None, estimates: Iterable[Estimate]) -> None:
-    """After the result has been printed, so that a full disk does not lose it."""
-    if report is not None:
-        with working():
-            offenv.write_report(result, report)
-            print(f"The report is in {report}")
-    raise typer.Exit(UNSUPPORTED * any(each.verdict == "unsupported" for each in estimates))
+def _answer(request: Request, result: Any, estimates: list[Estimate], checks: list[gate.GateCheck]) -> None:
+    lines = [str(result), *replay_lines(estimates[0].evidence), *gate.describe(checks)]
+    show("\n".join(lines), result.to_dict() | gate.to_dict(checks), request.as_json)
+    if request.as_json and not all(each.passed for each in checks):  # so that the job's log says why
+        print("\n".join(gate.describe(checks)[1:]), file=sys.stderr)
+    finish(result, request.report, estimates, checks)
 
 
 def main() -> None:

@@ -52,7 +52,7 @@ class Inputs(LogOptions):
     def paths(self) -> list[Path]:
         """Lists the files and folders that the options name, which no output may replace."""
         return [
-            _file_of(each)
+            file_of(each)
             for each in (self.study, self.logs, self.sim, self.options.get("calibration"))
             if each
         ]
@@ -109,7 +109,7 @@ class Request(Inputs):
 
     def paths(self) -> list[Path]:
         sources = [own["source"] for own in self._chosen().values()] + [*self._rollouts().values()]
-        return [*super().paths(), *map(_file_of, sources)]
+        return [*super().paths(), *map(file_of, sources)]
 
     def _rollouts(self) -> dict[str, str]:
         files = {name: own["rollouts"] for name, own in self._chosen().items() if "rollouts" in own}
@@ -140,5 +140,5 @@ class Request(Inputs):
         return self.simulator()
 
 
-def _file_of(reference: str | Path) -> Path:
+def file_of(reference: str | Path) -> Path:
     return Path(re.sub(r"(?<=\.py):\w+$", "", str(reference)))

@@ -10,10 +10,13 @@ from typing import Annotated, Any, Literal, get_origin, get_type_hints
 import typer
 
 from offenv.cli.log_options import LogOptions
+from offenv.cli.metric_options import ByFlag, MetricsFlag, by_from, metrics_from
 from offenv.cli.parameter_options import ParametersFlag, from_flags, from_study_file
 from offenv.cli.study_file import read_study
 from offenv.cli.terminal import working
 from offenv.core.options import ABOUT
+
+_SPELT_OTHERWISE = {"parameters": ParametersFlag, "metrics": MetricsFlag, "by": ByFlag}
 
 
 def takes(
@@ -44,6 +47,9 @@ def takes(
                 with working():
                     read = from_study_file if "parameters" in study else from_flags
                     given["options"]["parameters"] = read(given["options"]["parameters"])
+                    for name, load in (("metrics", metrics_from), ("by", by_from)):
+                        if name in given["options"]:
+                            given["options"][name] = load(given["options"][name])
             command(shared(**{each.name: given.pop(each.name) for each in fields(shared)}), **given)
 
         _, *own = inspect.signature(command).parameters.values()
@@ -62,5 +68,5 @@ def _flag(name: str, hint: Any) -> inspect.Parameter:
     # The library checks a choice, so that the message is the same from everywhere.
     hint = Path | None if name == "calibration" else str if get_origin(hint) is Literal else hint
     flag = Annotated[hint, typer.Option(help=ABOUT[name]["description"])]
-    kind, flag = inspect.Parameter.POSITIONAL_OR_KEYWORD, ParametersFlag if name == "parameters" else flag
+    kind, flag = inspect.Parameter.POSITIONAL_OR_KEYWORD, _SPELT_OTHERWISE.get(name, flag)
     return inspect.Parameter(name, kind, default=ABOUT[name]["default"], annotation=flag)

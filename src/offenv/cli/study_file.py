@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from offenv.cli.log_options import CONVERSIONS, READING
+from offenv.cli.metric_options import split_reduction
 from offenv.core.errors import InputError
 from offenv.core.options import ABOUT, HINTS
 from offenv.core.words import suggestion
@@ -18,6 +19,8 @@ _COLUMNS, _TEXT_OR_TABLE = str | list[str], str | dict[str, Any]
 # Tables whose keys are one command's own flags.
 _COMMANDS: dict[str, dict[str, Any]] = {
     "trials": {"comparison": str, "outcomes": str, "budget": int},
+    "gate": {"require": str, "min": dict, "max": dict, "better_than": str},
+    "tune": {"make_policy": str, "settings": dict, "generations": int},
     "train": {"steps": int, "copies": int, "penalty": float, "trained": str},
 }
 _PATHS = ("report", "grounded", "calibration", "comparison", "outcomes", "trained")
@@ -25,7 +28,7 @@ _PATHS = ("report", "grounded", "calibration", "comparison", "outcomes", "traine
 _KINDS: dict[str, dict[str, Any]] = {
     "": HINTS
     | {"report": str, "grounded": str, "calibration": str, "allow_pickle": bool}
-    | {"sim": _TEXT_OR_TABLE, "logs": _TEXT_OR_TABLE, "policies": dict}
+    | {"sim": _TEXT_OR_TABLE, "logs": _TEXT_OR_TABLE, "policies": dict, "by": _COLUMNS | dict[str, str]}
     | dict.fromkeys(_COMMANDS, dict),
     "sim": {"source": str, "options": dict},
     "logs": {"path": str}
@@ -36,8 +39,9 @@ _KINDS: dict[str, dict[str, Any]] = {
     | dict.fromkeys(CONVERSIONS, Any),  # `read_logs` checks these
     "policies": {"source": str, "rollouts": str, "normalization": str | bool}
     | {"rescale_actions": bool, "deterministic": bool},
+    "metrics": {"source": str, "reduce": str, "higher_is_better": bool},
 } | _COMMANDS
-_KEYWORDS = ("method", "starts", "beta", "readout", "ended_early")
+_KEYWORDS = ("method", "starts", "beta", "readout", "ended_early", "reduce")
 # What pasting from a web page leaves: no-break spaces and a Markdown fence. The group spares quoted text.
 _PASTED = re.compile(r"""("(?:\\.|[^"\\\n])*"|'[^'\n]*')|[\xa0\u202f]|^```\w*""", re.MULTILINE)
 
@@ -71,6 +75,21 @@ def read_study(path: Path) -> dict[str, Any]:
         study |= section(study.pop(table, {}), table, table, "")
     study |= {key: beside(study.get(key)) for key in _PATHS}
     study |= {"policy_column" if key == "policy" else key: if_file(value) for key, value in logs.items()}
+    study |= {"minimum": study.pop("min", None), "maximum": study.pop("max", None)}
+    study["make_policy"], by = if_file(study.get("make_policy")), study.get("by")
+    study["by"] = (
+        {k: if_file(v) for k, v in by.items()}
+        if isinstance(by, dict)
+        else [by]
+        if isinstance(by, str)
+        else by
+    )
+    for name, value in (study.get("metrics") or {}).items():
+        metric = section(value, "metrics", f"metrics.{name}", "source")
+        if "source" not in metric:
+            raise InputError(f"{path}, [metrics.{name}] has no source. Name its function, as file.py:name.")
+        prefix, source = split_reduction(metric["source"])
+        study["metrics"][name] = prefix | metric | {"source": if_file(source)}
     policies = {}
     for name, value in study.pop("policies", {}).items():
         policy = section(value, "policies", f"policies.{name}", "source")

@@ -4,9 +4,10 @@ import json
 import os
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
-from typing import Any
+from pathlib import Path
+from typing import Any, NoReturn
 
 import typer
 from rich.console import Console
@@ -14,9 +15,10 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from offenv.cli.interrupts import was_interrupted
 from offenv.core.errors import InputError, InputWarning
+from offenv.core.gate import GateCheck
 from offenv.core.progress import Advance, reporting_to
 
-BAD_INPUT, UNSUPPORTED = 2, 3
+BAD_INPUT, UNSUPPORTED, GATE_FAILED = 2, 3, 4
 
 
 @contextmanager
@@ -39,6 +41,24 @@ def working() -> Iterator[None]:
 
 def show(text: str, record: dict[str, Any], as_json: bool) -> None:
     print(json.dumps(record, allow_nan=False) if as_json else text)
+
+
+def finish(
+    result: Any, report: Path | None, judged: Iterable[Any], gate: Sequence[GateCheck] = ()
+) -> NoReturn:
+    """Write the report, and exit by the gate and by the verdicts of the `judged`.
+
+    It comes after the result has been printed, so that a full disk does not lose that.
+    """
+    if report is not None:
+        with working():
+            from offenv.report.page import write_result
+
+            write_result(result, report, gate)
+            print(f"The report is in {report}")
+    if not all(each.passed for each in gate):
+        raise typer.Exit(GATE_FAILED)
+    raise typer.Exit(UNSUPPORTED * any(each.verdict == "unsupported" for each in judged))
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from offenv.core import notebook, text
+from offenv.core import metric_text, notebook, text
 from offenv.core.errors import InputError
 from offenv.core.parameter_text import findings, gap_sentence
 from offenv.core.results import FORMAT_VERSION, Estimate, check_version, plain
@@ -97,14 +97,20 @@ class Comparison(Mapping[str, Estimate]):
         first = next(iter(self.values()))
         logs = f"{_number(self, first.logs_value)}, the mean of {counted(first.episodes, 'episode')}"
         lines = [*text.aligned(table(self), SIDES), "", *map(text.paragraph, conclusions(self))]
-        lines += [f"The logs' own return is {logs}.", "", f"Why ({first.method}):"]
+        lines += [f"The logs' own return is {logs}."]
+        lines += [
+            *(line for each in metric_sections(self) for line in each.lines()),
+            "",
+            f"Why ({first.method}):",
+        ]
         lines += [*text.bullets(_reasons(self)), *findings(first.parameters, first.confidence).lines()]
         return "\n".join([*lines, *(["", _GAPS, *text.bullets(gaps)] if (gaps := _gaps(self)) else [])])
 
     def _repr_html_(self) -> str:
         why = f"<details><summary>Why</summary>{notebook.list_html(_reasons(self))}</details>"
         first, gaps = next(iter(self.values())), _gaps(self)
-        parts = [notebook.table_html(table(self), SIDES), notebook.list_html(conclusions(self)), why]
+        parts = [notebook.table_html(table(self), SIDES), notebook.list_html(conclusions(self))]
+        parts += [*(section.html() for section in metric_sections(self)), why]
         parts.append(findings(first.parameters, first.confidence).html())
         parts += [notebook.paragraph_html(_GAPS), notebook.list_html(gaps)] if gaps else []
         return notebook.fragment(parts)
@@ -143,6 +149,20 @@ def conclusions(comparison: Comparison) -> list[str]:
         if lower not in rivals and not comparison.difference(upper, lower).clear
     ]
     return said + ([f"The logs cannot tell {', or '.join(tied)}."] if tied else [])
+
+
+def metric_sections(comparison: Comparison) -> list[metric_text.Section]:
+    """A column for each metric, with each policy's reasons and worst case below."""
+    estimates = {name: comparison[name] for name in comparison.ranking}
+    metrics = list(dict.fromkeys(key for e in estimates.values() for key in metric_text.shown(e.metrics)))
+    if not metrics:
+        return []
+    rows, said = [("Policy", *metrics)], []
+    for name, each in estimates.items():
+        rows.append((name, *(metric_text.cell(each.metrics[key]) for key in metrics)))
+        worst = [] if each.verdict == "unsupported" else metric_text.worst_cases(each.conditions)[:1]
+        said += [f"{name}: {sentence}" for sentence in (*metric_text.metric_reasons(each.metrics), *worst)]
+    return [metric_text.Section("Metrics", rows, "<" + ">" * len(metrics), said)]
 
 
 def _reasons(comparison: Comparison) -> list[str]:

@@ -77,6 +77,22 @@ class Options(GroundOptions, total=False):
         Annotated[int, msgspec.Meta(ge=2)] | None,
         _option(None, "The most episodes in each run of a policy.", "a whole number, 2 or more"),
     ]
+    metrics: Annotated[
+        Mapping[str, Any] | None,
+        _option(
+            None,
+            "More to estimate from the same rollouts, such as effort. The chance of termination always is.",
+            "a mapping from each name to a function(obs, action, next_obs) or an offenv.Metric",
+        ),
+    ]
+    by: Annotated[
+        Mapping[str, Any] | list[str] | None,
+        _option(
+            None,
+            "Columns to break the results down by, as episodes start. By default, those that matter most.",
+            "a list of column names, or a mapping from each name to a function of the first observations",
+        ),
+    ]
     calibration: Annotated[
         Any,
         _option(
@@ -97,7 +113,22 @@ class BacktestOptions(Options, total=False):
     ]
 
 
-HINTS = get_type_hints(BacktestOptions, include_extras=True)
+class TuneOptions(Options, total=False):
+    """The options of `tune`."""
+
+    generations: Annotated[
+        Annotated[int, msgspec.Meta(ge=1, le=1000)] | None,
+        _option(
+            None,
+            "Of the search, with eight or more tries in each. By default, eight and two for each setting.",
+            "a whole number from 1 to 1,000",
+        ),
+    ]
+
+
+HINTS = get_type_hints(BacktestOptions, include_extras=True) | get_type_hints(
+    TuneOptions, include_extras=True
+)
 ABOUT = {
     name: {"description": hint.__metadata__[-1].description, **hint.__metadata__[-1].extra}
     for name, hint in HINTS.items()
@@ -115,6 +146,8 @@ def _checked(name: str, value: Any) -> Any:
     plain = value.item() if isinstance(value, np.generic) else value
     if isinstance(ABOUT[name]["default"], bool) and plain in (0, 1):
         return bool(plain)
+    if name == "by" and isinstance(plain, str):
+        return [plain]
     if isinstance(plain, Real) and not isinstance(plain, bool):
         plain = int(float(plain)) if isinstance(plain, float) and plain.is_integer() else plain
     try:

@@ -5,13 +5,14 @@ from dataclasses import MISSING, asdict, dataclass, field, fields
 from html import escape
 from typing import Any
 
-from offenv.core import notebook, text
+from offenv.core import metric_text, notebook, text
 from offenv.core.diagnostics import Diagnostic, Verdict
 from offenv.core.errors import InputError
+from offenv.core.metrics import RETURN, Condition, MetricEstimate, spell_range, worst_of
 from offenv.core.parameter_text import findings
 from offenv.core.parameters import Contribution, FittedParameter
 from offenv.core.uncertainty import Uncertainty
-from offenv.core.words import counted, decimals_for, listed
+from offenv.core.words import counted, decimals_for, listed, suggestion
 
 FORMAT_VERSION = 1
 HEADLINES = {
@@ -31,11 +32,7 @@ class Region:
     logged_share: float  # of the logged steps
 
     def __str__(self) -> str:
-        def within(low: float, high: float) -> str:
-            places = max(decimals_for(high - low) - 2, 0)
-            return f"at {low:.6g}" if low == high else f"from {low:.{places}f} to {high:.{places}f}"
-
-        where = listed([f"{name} {within(*ends)}" for name, ends in self.ranges.items()])
+        where = listed([f"{name} {spell_range(*ends)}" for name, ends in self.ranges.items()])
         return f"{where} ({self.share:.0%} of what is unknown, {self.logged_share:.0%} of the logs)"
 
 
@@ -71,6 +68,14 @@ class Estimate:
         default=(), repr=False
     )  # they add up to value - sim_value
     uncertainty: Uncertainty | None = field(default=None, repr=False)  # None in a stored result without it
+    metrics: dict[str, MetricEstimate] = field(default_factory=dict, hash=False, repr=False)
+    conditions: tuple[Condition, ...] = field(default=(), repr=False)  # column by column, low to high
+
+    def worst_case(self, metric: str = RETURN) -> Condition | None:
+        """Return the condition in which a metric is predicted to be worst, or None if there are none."""
+        if metric not in (known := [RETURN, *self.metrics]):
+            raise InputError(f"There is no metric {metric!r}. {suggestion(metric, known)}")
+        return worst_of(self.conditions, metric)
 
     def to_dict(self) -> dict[str, Any]:
         """Ready for JSON; what `--json` prints."""
@@ -106,6 +111,8 @@ class Estimate:
         )
         if given.get("uncertainty") is not None:
             given["uncertainty"] = Uncertainty(**given["uncertainty"])
+        given["metrics"] = {name: MetricEstimate.from_dict(m) for name, m in given.get("metrics", {}).items()}
+        given["conditions"] = tuple(map(Condition.from_dict, given.get("conditions", ())))
         return cls(**given)
 
     def __str__(self) -> str:
@@ -159,11 +166,17 @@ def single_episodes(estimate: Estimate) -> str | None:
     if quantiles is None or tail is None or estimate.verdict == "unsupported":
         return None
     number = f"{{:.{decimals_for(*quantiles.values(), tail)}f}}".format
-    ending = f" {chance:.1%} terminate." if chance else ""
+    ending = f" {chance:.1%} terminate." if chance and not estimate.metrics else ""
     return (
         f"Nine single episodes in ten return {number(quantiles[0.05])} to {number(quantiles[0.95])}, and the "
         f"worst tenth average {number(tail)}.{ending}"
     )
+
+
+def metric_sections(estimate: Estimate) -> list[metric_text.Section]:
+    """The conditions are left out when the logs cannot tell, as single episodes are."""
+    conditions = () if estimate.verdict == "unsupported" else estimate.conditions
+    return metric_text.sections(estimate.metrics, conditions, estimate.confidence)
 
 
 def sources_of_error(estimate: Estimate) -> str | None:
@@ -186,6 +199,7 @@ def describe(estimate: Estimate, truth: float | None = None) -> str:
         lines += ["", text.paragraph(sources)]
     if single := single_episodes(estimate):
         lines += ["", text.paragraph(single)]
+    lines += [line for section in metric_sections(estimate) for line in section.lines()]
     if estimate.log_next and estimate.verdict != "supported":
         lines += ["", "Log next:", *text.bullets(map(str, estimate.log_next))]
     return "\n".join(
@@ -203,6 +217,7 @@ def _html(estimate: Estimate) -> str:
     parts = [
         *(judged + numbers if estimate.verdict == "unsupported" else numbers + judged),
         *map(notebook.paragraph_html, filter(None, [sources_of_error(estimate), single_episodes(estimate)])),
+        *(section.html() for section in metric_sections(estimate)),
         findings(estimate.parameters, estimate.confidence, estimate.contributions).html(),
     ]
     if estimate.log_next:

@@ -7,12 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from offenv.core.arrays import Array
+from offenv.core.metrics import RETURN
 from offenv.core.objective import Objective
 from offenv.core.seeds import stream
 from offenv.core.transitions import Transitions
 from offenv.estimators.problem import Problem
-from offenv.estimators.rivals import member_returns
+from offenv.estimators.rivals import member_metrics
 from offenv.grounding.alternatives import Validator
+from offenv.rollouts.metrics import logged_metrics, metric_scale
 from offenv.rollouts.scale import Earnings, return_scale
 
 _MOST_POLICIES = 8
@@ -21,9 +23,10 @@ _FEWEST_RUNS, _MOST_RUNS = 16, 1024  # of each policy
 
 @dataclass(frozen=True)
 class Check:
-    """One logged policy's mean return, from the starts of its real episodes."""
+    """One logged policy's mean of one metric, from the starts of its real episodes."""
 
     name: str
+    metric: str
     predicted: float
     real: float
     noise: float  # the standard error of the difference, were the model right
@@ -49,12 +52,15 @@ def check_in_closed_loop(problem: Problem, validator: Validator) -> tuple[Check,
         )
         starts = logs.observation[logs.first_rows[episodes]]
         members = np.resize(validator.members[episodes], max(int(min(runs, _MOST_RUNS)) // len(episodes), 2))
-        predicted = member_returns(problem, policy, validator.model, starts, members)
-        real = Earnings.of_logs(logs.beginnings(episodes, len(logs)), objective)
-        # Against this policy's own returns, so that a miss on a good one does not swamp a poor one.
-        scale = max(return_scale(objective, real), abs(real.returns.mean() - predicted.mean()))
-        noise = paired_miss(real.returns, predicted)[1]
-        checks.append(Check(name, float(predicted.mean()), float(real.returns.mean()), noise, scale))
+        modelled = member_metrics(problem, policy, validator.model, starts, members)
+        its_logs = logs.beginnings(episodes, len(logs))
+        for metric, real in logged_metrics(problem.metrics, its_logs, objective).items():
+            predicted, scale = modelled[metric], metric_scale(problem.metrics[metric], real)
+            if metric == RETURN:
+                scale = return_scale(objective, Earnings.of_logs(its_logs, objective))
+            # Against this policy's own values, so that a miss on a good one does not swamp a poor one.
+            scale, noise = max(scale, abs(real.mean() - predicted.mean())), paired_miss(real, predicted)[1]
+            checks.append(Check(name, metric, float(predicted.mean()), float(real.mean()), noise, scale))
     return tuple(checks)
 
 

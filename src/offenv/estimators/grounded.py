@@ -11,6 +11,7 @@ from functools import cache, partial
 import numpy as np
 
 from offenv.core.diagnostics import Diagnostic
+from offenv.core.metrics import RETURN
 from offenv.core.protocols import BatchedSimulator, Policy
 from offenv.core.seeds import stream
 from offenv.core.words import counted, listed
@@ -22,6 +23,7 @@ from offenv.estimators.rivals import Spread, spread_over_models
 from offenv.grounding.fit import Grounding, Model, fit_model
 from offenv.grounding.traces import replay_traces
 from offenv.learning.folds import MEMBERS
+from offenv.rollouts.metrics import metric_scale
 from offenv.rollouts.run import Rollouts, roll_out
 from offenv.rollouts.scale import Earnings, return_scale
 from offenv.rollouts.starts import require_sync
@@ -47,11 +49,12 @@ def prepare(problem: Problem) -> Estimator:
     if grounding.sample is not None:
         message = f"The correction was learnt from {len(problem.logs):,} of the {logged:,} logged steps."
         diagnostics.append(Diagnostic("logs-sampled", message, "note"))
-    replayed = 0.0 if multi_step is None else multi_step.reward_bias * problem.objective.mass
+    replayed = _replayed_error(problem, multi_step, RETURN)
     logged_earnings = Earnings.of_logs(problem.logs, problem.objective)
 
     def estimate(policy: Policy, simulated: Rollouts) -> RawEstimate:
-        spread = spread_over_models(problem, policy, grounding, simulated.first_observations)
+        spreads = spread_over_models(problem, policy, grounding, simulated.first_observations)
+        spread = spreads[RETURN]
         others = math.hypot(spread.resampling, spread.rivals, replayed)
         rollouts = simulated
         if model.corrects:
@@ -59,8 +62,18 @@ def prepare(problem: Problem) -> Estimator:
         earnings = Earnings.of_rollouts(rollouts.occupancy, rollouts.returns)
         scale = return_scale(problem.objective, logged_earnings, earnings)
         # The policy's own real episodes are weighed against the model later, and must not count twice.
-        missed = unexplained_share([each for each in checks if problem.policies[each.name] is not policy])
+        of_others = [each for each in checks if problem.policies[each.name] is not policy]
+        missed = {name: unexplained_share([c for c in of_others if c.metric == name]) for name in spreads}
         bias = _agreed_bias(problem, grounding, rollouts, spread)
+
+        def errors(name: str) -> dict[str, float]:
+            own_scale = metric_scale(problem.metrics[name], rollouts.metrics[name])
+            own_scale = return_scale(problem.objective, earnings) if name == RETURN else own_scale
+            return {
+                "resampling": spreads[name].resampling,
+                "rivals": spreads[name].rivals,
+                "held_out": max(_replayed_error(problem, multi_step, name), missed[name] * own_scale),
+            }
 
         @cache
         def without_learning() -> Rollouts:
@@ -72,17 +85,12 @@ def prepare(problem: Problem) -> Estimator:
 
         return RawEstimate(
             rollouts.value + bias,
-            {
-                "resampling": spread.resampling,
-                "rivals": spread.rivals,
-                "held_out": max(replayed, missed * return_scale(problem.objective, earnings)),
-                "rollouts": rollouts.standard_error,
-            },
+            errors(RETURN) | {"rollouts": rollouts.standard_error},
             degrees_of_freedom=float(np.clip(problem.logs.episodes - 1, 2, 2 * MEMBERS - 2)),
             occupancy=rollouts.occupancy,
             diagnostics=(
                 *diagnostics,
-                *_about_the_checks(checks, missed),
+                *_about_the_checks([each for each in checks if each.metric == RETURN], missed[RETURN]),
                 *_about_the_return(spread, replayed, bias, scale),
             ),
             rollouts=rollouts,
@@ -91,6 +99,7 @@ def prepare(problem: Problem) -> Estimator:
             model=model,
             traces=traces,
             member_offsets=spread.offsets,
+            metric_errors={name: errors(name) for name in problem.metrics},
             without_learning=without_learning,
         )
 
@@ -108,9 +117,16 @@ def _run(
         problem.budget,
         allowance=allowance,
         precision=problem.budget.precision,
+        metrics=problem.metrics,
         other_error=other_error,
         label="Running the corrected simulator",
     )
+
+
+def _replayed_error(problem: Problem, multi_step: MultiStepError | None, metric: str) -> float:
+    """Return what the held-out replays' miss in a step comes to over an episode."""
+    of_a_step = 0.0 if multi_step is None else multi_step.bias.get(metric, 0.0)
+    return of_a_step * (problem.objective.mass if problem.metrics[metric].reduce == "sum" else 1)
 
 
 def _agreed_bias(problem: Problem, grounding: Grounding, rollouts: Rollouts, spread: Spread) -> float:
@@ -149,7 +165,7 @@ def _about_the_fit(model: Model, error: MultiStepError | None) -> Iterator[Diagn
         yield Diagnostic("multi-step-error", message, "note")
 
 
-def _about_the_checks(checks: tuple[Check, ...], missed: float) -> Iterator[Diagnostic]:
+def _about_the_checks(checks: list[Check], missed: float) -> Iterator[Diagnostic]:
     if not checks:
         return
     worst = max(checks, key=lambda each: abs(each.real - each.predicted))

@@ -1,5 +1,7 @@
 """How well the corrected simulator reproduces long stretches of controllers that it was not fitted on."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from offenv.core.arrays import Array
@@ -9,6 +11,7 @@ from offenv.core.transitions import Transitions
 from offenv.estimators.problem import MultiStepError, Problem
 from offenv.grounding.alternatives import Validator
 from offenv.grounding.box.model import BoxModel
+from offenv.rollouts.metrics import Metrics, StepBatch, observable
 from offenv.rollouts.replay import Replay, replay
 
 # The replay follows the log for the first number of steps, so that hidden state settles. It then runs in open
@@ -57,7 +60,7 @@ def multi_step_error(problem: Problem, validator: Validator) -> MultiStepError |
     before, after = (
         spec.difference(real[None], _last_valid(run, stretches))[..., columns] for run in (alone, corrected)
     )
-    missed = (logs.reward[stretches] - corrected.reward[:, stretches]).mean(axis=-1)
+    missed = _missed_metrics(problem.metrics, logs, stretches, corrected)
     return MultiStepError(
         stretches.shape[1],
         columns,
@@ -65,7 +68,7 @@ def multi_step_error(problem: Problem, validator: Validator) -> MultiStepError |
         _error_of_the_mean(before),
         _error_of_the_mean(after),
         _beyond_its_noise(after),
-        _reward_bias(missed, logs.controller[ends]),
+        {name: _bias(each, logs.controller[ends]) for name, each in missed.items()},
     )
 
 
@@ -101,8 +104,26 @@ def _beyond_its_noise(miss: Array) -> Array:
     return np.sqrt(np.maximum(excess.mean(axis=0) - sampling_error, 0))
 
 
-def _reward_bias(missed: Array, controller: Array) -> float:
-    """Return the root mean square, over controllers, of the mean miss in a step's reward.
+def _missed_metrics(metrics: Metrics, logs: Transitions, stretches: Array, run: Replay) -> dict[str, Array]:
+    """Return the real mean of each metric's steps less the replayed one, `(draws, stretches)`."""
+    rows, missed = stretches.ravel(), {}
+    real = StepBatch(*(getattr(logs, name)[rows] for name in StepBatch._fields))
+    replayed = [
+        StepBatch(start[rows], real.action, reward[rows], reached[rows], ended[rows])
+        for start, reward, reached, ended in zip(
+            run.start, run.reward, run.observation, run.terminated, strict=True
+        )
+    ]
+    for name, metric in observable(metrics).items():
+        if metric.reduce != "ever":  # a share of steps says little about a share of episodes
+            with suppress(InputError):  # nor need a metric be defined wherever a replay strays
+                steps = metric.of_step(real) - np.array([metric.of_step(each) for each in replayed])
+                missed[name] = steps.reshape(-1, *stretches.shape).mean(axis=-1)
+    return missed
+
+
+def _bias(missed: Array, controller: Array) -> float:
+    """Return the root mean square, over controllers, of the mean miss in a step's reward or other metric.
 
     Logged actions answer the real noise, and a replay's own noise goes unanswered. That alone would shift a
     curved reward, so no more is counted than the replays' scatter leaves unexplained.

@@ -12,6 +12,7 @@ from offenv.core.protocols import BatchedSimulator, Policy
 from offenv.core.transitions import Transitions
 from offenv.grounding.fit import Model
 from offenv.grounding.traces import Traces
+from offenv.rollouts.metrics import STANDARD_METRICS, Metrics
 from offenv.rollouts.occupancy import Occupancy
 from offenv.rollouts.run import Rollouts
 from offenv.simulators.recorded import AbsentSimulator
@@ -34,6 +35,8 @@ class Problem:
     policies: Mapping[str | None, Policy] = field(
         default_factory=dict
     )  # all that were given, to check a fit by
+    metrics: Metrics = field(default_factory=lambda: STANDARD_METRICS)
+    by: dict[str, Callable[[Array], Array]] | None = None  # what to break them down by; None is to choose
 
     @property
     def can_simulate(self) -> bool:
@@ -57,7 +60,7 @@ class MultiStepError:
     before: Array  # the simulator's error
     after: Array  # the corrected simulator's
     unexplained: Array  # the part of that which its own randomness does not account for
-    reward_bias: float  # in a step's mean reward, for a typical held-out controller
+    bias: dict[str, float]  # in each metric's mean over steps, for a typical held-out controller
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +79,7 @@ class RawEstimate:
     model: Model | None = None  # the rest are of a method that grounds
     traces: Traces | None = None
     member_offsets: Array | None = None  # the value in each member of each model, less this one
+    metric_errors: Mapping[str, Mapping[str, float]] = field(default_factory=dict)  # the model's, by metric
     without_learning: Callable[[], Rollouts] | None = None  # runs the policy without the learnt residual
 
 

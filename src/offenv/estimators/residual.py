@@ -45,8 +45,9 @@ def prepare(problem: Problem) -> Estimator:
 
     def estimate(policy: Policy, simulated: Rollouts) -> RawEstimate:
         rng = stream(problem.seed, "residual rollouts")
+        label = "Running the corrected simulator"
         found = roll_out(
-            policy, sim, problem.objective, rng, problem.budget, label="Running the corrected simulator"
+            policy, sim, problem.objective, rng, problem.budget, metrics=problem.metrics, label=label
         )
         dof = len(found.returns) - 1
         return RawEstimate(

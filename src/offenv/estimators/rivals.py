@@ -1,6 +1,7 @@
 """How far apart a policy's values are, among the models that explain the logs about equally well."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +17,7 @@ from offenv.grounding.alternatives import Ensemble
 from offenv.grounding.fit import Grounding
 from offenv.learning.folds import MEMBERS
 from offenv.learning.significance import significant
-from offenv.rollouts.paired import paired_returns
+from offenv.rollouts.paired import paired_metrics
 
 _FEWEST_STARTS, _MOST_STARTS = 4, 512  # that each member of each model runs from
 _CLEAR = 2.0  # standard deviations of a rival's members
@@ -36,11 +37,13 @@ class Spread:
     complete: bool = True  # false if a rival could not be run
 
 
-def spread_over_models(problem: Problem, policy: Policy, grounding: Grounding, starts: Array) -> Spread:
-    """Run every member of the fitted model, and of each rival, from the same `starts`."""
+def spread_over_models(
+    problem: Problem, policy: Policy, grounding: Grounding, starts: Array
+) -> dict[str, Spread]:
+    """Run every member of the fitted model, and of each rival, from the same `starts`. It is by metric."""
     models, budget = (grounding.model, *grounding.alternatives.rivals), problem.budget
     if len(models) == 1 and not grounding.model.corrects:
-        return Spread(0.0, 0.0, 0.0, np.zeros(MEMBERS))
+        return dict.fromkeys(problem.metrics, Spread(0.0, 0.0, 0.0, np.zeros(MEMBERS)))
     cost = problem.objective.steps * budget.step_cost(grounding.model.wrap(problem.sim), policy.step_cost)
     count = int(np.clip(budget.rivals / (cost * MEMBERS), _FEWEST_STARTS, _MOST_STARTS))
     if budget.max_rollouts is not None:  # the models share it, but two starts are the least that show noise
@@ -49,27 +52,27 @@ def spread_over_models(problem: Problem, policy: Policy, grounding: Grounding, s
     with stage("Running rival models", len(models)) as advance:
         for model in models:
             try:
-                found.append(member_returns(problem, policy, model, starts, np.arange(MEMBERS)))
+                found.append(member_metrics(problem, policy, model, starts, np.arange(MEMBERS)))
             except InputError:  # a rival may drive the user's code where the fitted model does not
                 if not found:
                     raise
             advance(1)
-    own, *others = found
-    resampling = max(_variance_of_members(own), 0)
-    furthest = max((_variance_of_members(each) + _squared_bias(each - own) for each in others), default=0)
-    offsets = np.mean(found, axis=1) - own.mean()
-    shift = offsets[-1].mean() if significant(abs(offsets[-1].mean()), offsets[-1].std(ddof=1), _CLEAR) else 0
-    return Spread(
-        math.sqrt(resampling),
-        math.sqrt(max(furthest - resampling, 0)),
-        float(shift),
-        offsets.ravel(),
-        len(found) == len(models),
-    )
+    complete = len(found) == len(models)
+    return {name: _spread([each[name] for each in found], complete) for name in problem.metrics}
 
 
-def member_returns(problem: Problem, policy: Policy, model: Ensemble, starts: Array, members: Array) -> Array:
-    """Return an episode's return for each start and member, `(starts, members)`."""
+def member_metrics(
+    problem: Problem,
+    policy: Policy,
+    model: Ensemble,
+    starts: Array,
+    members: Array,
+    purpose: str = "rivals",
+) -> dict[str, Array]:
+    """Return each metric of an episode from each start under each member, `(starts, members)`.
+
+    Runs for one `purpose` share their random numbers.
+    """
     sim = model.wrap(problem.sim)
 
     def begin(episodes: Array, rng: np.random.Generator) -> tuple[Any, Array]:
@@ -77,8 +80,19 @@ def member_returns(problem: Problem, policy: Policy, model: Ensemble, starts: Ar
         state = sim.reset(len(episodes), rng, members=members[member])[0]
         return sim.sync(state, starts[start]), starts[start]
 
-    episodes, rng = len(starts) * len(members), stream(problem.seed, "rivals")
-    return paired_returns(policy, sim, problem.objective, episodes, begin, rng).reshape(len(starts), -1)
+    episodes, rng = len(starts) * len(members), stream(problem.seed, purpose)
+    found = paired_metrics(policy, sim, problem.objective, episodes, begin, rng, problem.metrics)
+    return {name: each.reshape(len(starts), -1) for name, each in found.items()}
+
+
+def _spread(by_model: Sequence[Array], complete: bool) -> Spread:
+    own, *others = by_model
+    resampling = max(_variance_of_members(own), 0)
+    furthest = max((_variance_of_members(each) + _squared_bias(each - own) for each in others), default=0)
+    offsets = np.mean(by_model, axis=1) - own.mean()
+    shift = offsets[-1].mean() if significant(abs(offsets[-1].mean()), offsets[-1].std(ddof=1), _CLEAR) else 0
+    rivals = math.sqrt(max(furthest - resampling, 0))
+    return Spread(math.sqrt(resampling), rivals, float(shift), offsets.ravel(), complete)
 
 
 def _variance_of_members(returns: Array) -> float:

@@ -30,6 +30,7 @@ class CorrectedSimulator:
             base.can_score,
             base.step_limit,
         )
+        self.base_copies = copies * getattr(base, "base_copies", 1)
         self.max_batch = max(base.max_batch // copies, 1)
         self.step_cost, self.reset_cost = base.step_cost * copies, base.reset_cost * copies
         # A correction's NumPy calls cost about the same for any batch of under 300 copies.

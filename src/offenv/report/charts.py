@@ -75,3 +75,17 @@ def traces(title: str, values: Mapping[str, Sequence[float]], first_step: int) -
         kind: [(step, x, x, x) for step, x in enumerate(own, first_step)] for kind, own in values.items()
     }
     return panel(title, lines, up, first_step)
+
+
+def outliers(
+    title: str,
+    usual: Sequence[Sequence[float]],
+    times: Iterable[Sequence[int]],
+    values: Iterable[Sequence[float]],
+) -> Panel:
+    """Single episodes as lines, over the band of the usual ones."""
+    lines = {
+        f"worst episode-{number}": [(time, x, x, x) for time, x in zip(*own, strict=True)]
+        for number, own in enumerate(zip(times, values, strict=True))
+    }
+    return panel(title, {"grounded": usual, **lines})

@@ -3,17 +3,20 @@
 import numpy as np
 
 from offenv.core.errors import InputError, warn
+from offenv.core.metrics import RETURN
 from offenv.core.objective import Objective
 from offenv.core.protocols import Policy
 from offenv.core.transitions import Transitions
-from offenv.rollouts.metrics import STANDARD_METRICS, StepBatch, accumulate
+from offenv.rollouts.metrics import Metrics, StepBatch, Tally, logged_steps
 from offenv.rollouts.occupancy import OccupancyRecorder
 from offenv.rollouts.run import Rollouts
 
 _FEWEST_EPISODES = 10
 
 
-def as_rollouts(steps: Transitions, objective: Objective, rng: np.random.Generator, what: str) -> Rollouts:
+def as_rollouts(
+    steps: Transitions, objective: Objective, metrics: Metrics, rng: np.random.Generator, what: str
+) -> Rollouts:
     """Turn recorded episodes into rollouts. `what` is how messages refer to them."""
     if steps.episodes < _FEWEST_EPISODES:
         raise InputError(
@@ -28,15 +31,13 @@ def as_rollouts(steps: Transitions, objective: Objective, rng: np.random.Generat
             "without terminating. Mark terminations, simulate whole episodes, or give a shorter horizon."
         )
     recorder = OccupancyRecorder(objective.gamma, steps.observation[0].size, rng)
-    totals = {name: np.zeros(steps.episodes) for name in STANDARD_METRICS}
-    returns = totals["return"]
-    for time in range(min(objective.steps, steps.lengths.max())):
-        episodes = np.flatnonzero(steps.lengths > time)
-        step = StepBatch(
-            *(getattr(steps, name)[steps.first_rows[episodes] + time] for name in StepBatch._fields)
-        )
-        recorder.record(time, np.ones(len(episodes), bool), episodes, returns[episodes], step)
-        accumulate(STANDARD_METRICS, totals, episodes, step, objective.gamma**time)
+    tally = Tally(metrics, steps.episodes, objective.gamma)
+    totals, returns = tally.totals, tally.totals[RETURN]
+    for time, alive, step in logged_steps(steps, objective):
+        episodes = np.flatnonzero(alive)
+        living = StepBatch(*(column[episodes] for column in step))
+        recorder.record(time, alive[episodes], episodes, returns[episodes], living)
+        tally.add(time, alive, step)
     error, members = float(returns.std(ddof=1) / np.sqrt(len(returns))), np.zeros(len(returns), int)
     first = steps.observation[steps.first_rows]
     return Rollouts(float(returns.mean()), error, totals, returns, first, members, recorder.finish(returns))

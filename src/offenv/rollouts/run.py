@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,14 +10,16 @@ import numpy as np
 
 from offenv.core.arrays import Array
 from offenv.core.budget import FULL, Budget
+from offenv.core.metrics import RETURN, TERMINATION
 from offenv.core.objective import Objective
 from offenv.core.progress import stage
 from offenv.core.protocols import BatchedSimulator, Policy
 from offenv.rollouts.control_variate import StartControlVariate
-from offenv.rollouts.metrics import STANDARD_METRICS, Metric, StepBatch, accumulate
+from offenv.rollouts.metrics import STANDARD_METRICS, Metrics, StepBatch, Tally
 from offenv.rollouts.occupancy import Occupancy, OccupancyRecorder
 from offenv.rollouts.scale import Earnings, return_scale
 from offenv.rollouts.starts import begin
+from offenv.rollouts.worst import Trajectory, TrajectoryRecorder, lowest
 
 _BESIDE_THE_REST = 0.25  # noise of this share of the other errors widens the interval by 3%
 _FEWEST_EPISODES, _MOST_EPISODES = 64, 200_000
@@ -38,14 +40,22 @@ class Rollouts:
     occupancy: Occupancy
     # The control variate at each further start. Their mean is part of every adjusted return.
     extra_start_values: Array = field(default_factory=lambda: np.zeros(1))
+    worst: tuple[Trajectory, ...] = ()
 
     @property
     def returns(self) -> Array:
-        return self.metrics["return"]
+        return self.metrics[RETURN]
 
     @property
     def terminated(self) -> Array:
-        return self.metrics["terminated"] > 0
+        return self.metrics[TERMINATION] > 0
+
+    def mean_of(self, metric: str) -> tuple[float, float]:
+        """Return a metric's mean, and the standard error of that."""
+        if metric == RETURN:
+            return self.value, self.standard_error
+        episodes = self.metrics[metric]
+        return float(episodes.mean()), float(episodes.std(ddof=1) / math.sqrt(len(episodes)))
 
 
 def roll_out(
@@ -57,7 +67,7 @@ def roll_out(
     *,
     allowance: float | None = None,
     precision: float = 0.003,
-    metrics: Mapping[str, Metric] = STANDARD_METRICS,
+    metrics: Metrics = STANDARD_METRICS,
     other_error: float = 0.0,
     label: str = "Simulating",
 ) -> Rollouts:
@@ -73,28 +83,31 @@ def roll_out(
     recorder = OccupancyRecorder(objective.gamma, width, rng.spawn(1)[0])
     control_variate = StartControlVariate(sim, objective.starts, budget, rng)
     batches: list[tuple[Array, ...]] = []
+    worst: list[Trajectory] = []
     done, spent = 0, 0.0
 
     def run_batch(n: int) -> Iterator[float]:
         """Play `n` episodes to their end, and yield what each step cost."""
         for_starts, for_simulator, for_policy = rng.spawn(3)
         state, first = begin(sim, n, objective.starts, for_starts)
-        totals = {name: np.zeros(n) for name in metrics}
-        batches.append((first, _members(state, n), *totals.values()))
+        tally, courses = Tally(metrics, n, objective.gamma, sim), TrajectoryRecorder(first, objective.steps)
+        returns = tally.totals[RETURN]
+        batches.append((first, _members(state, n), *tally.totals.values()))
         observation, memory, alive = first.copy(), policy.reset(n), np.ones(n, bool)
         for time in range(objective.steps):
             memory, action = policy.act(memory, observation, for_policy)
             state, reached, reward, terminated = sim.step(state, action, for_simulator, alive)
             step = StepBatch(observation, action, reward, reached, terminated)
-            recorder.record(time, alive, done + np.arange(n), totals["return"], step)
-            living = step if alive.all() else StepBatch(*(column[alive] for column in step))
-            accumulate(metrics, totals, alive, living, objective.gamma**time)
+            recorder.record(time, alive, done + np.arange(n), returns, step)
+            tally.add(time, alive, step, state)
+            courses.record(time, alive, reached, terminated, time == objective.steps - 1)
             yield alive.sum() * step_cost + n * IDLE_COST
             alive = alive & ~terminated
             if not alive.any():
-                return
+                break
             # A finished copy keeps its last live observation: the policy is never shown what lies beyond.
             observation[alive] = reached[alive]
+        worst.extend(courses.worst(returns, done))
 
     # The first look is large enough that a rare failure is not mistaken for no spread at all.
     wanted = min(int(np.clip(allowance / 4 / (objective.steps * step_cost), _FEWEST_EPISODES, 2048)), most)
@@ -110,15 +123,17 @@ def roll_out(
                 n = min(next(sizes), (budget.max_rollouts or sys.maxsize) - done)
             first, members, *totals = map(np.concatenate, zip(*batches, strict=True))
             found = dict(zip(metrics, totals, strict=True))
-            adjusted, extra = control_variate(first, found["return"])
+            adjusted, extra = control_variate(first, found[RETURN])
             value = float(adjusted.mean())
             error = float(np.sqrt(adjusted.var(ddof=1) / done + extra.var() / len(extra)))
-            occupancy = recorder.finish(found["return"])
-            scale = return_scale(objective, Earnings.of_rollouts(occupancy, found["return"]))
+            occupancy = recorder.finish(found[RETURN])
+            scale = return_scale(objective, Earnings.of_rollouts(occupancy, found[RETURN]))
             needed = done * (error / max(precision * scale, _BESIDE_THE_REST * other_error, 1e-12)) ** 2
             wanted = int(min(1.2 * needed, done * allowance / spent, most))
             if needed <= done or wanted < max(1.2 * done, done + n / 2):
-                return Rollouts(value, error, found, adjusted, first, members, occupancy, extra)
+                return Rollouts(
+                    value, error, found, adjusted, first, members, occupancy, extra, lowest(worst)
+                )
 
 
 def _members(state: Any, n: int) -> Array:
@@ -144,8 +159,12 @@ def member_spread(returns: Array, members: Array) -> float:
     return float(np.sqrt(max(between - noise, 0)))
 
 
-def dry_run(policy: Policy, sim: BatchedSimulator, rng: np.random.Generator) -> None:
-    """Take one step, so that a policy or simulator that does not work is reported before any long fit."""
+def dry_run(
+    policy: Policy, sim: BatchedSimulator, rng: np.random.Generator, metrics: Metrics = STANDARD_METRICS
+) -> None:
+    """Take one step, so that user code that does not work is reported before any long fit."""
     n = min(sim.max_batch, 7)
     state, observation = sim.reset(n, rng)
-    sim.step(state, policy.act(policy.reset(n), observation, rng)[1], rng, np.ones(n, bool))
+    action, alive = policy.act(policy.reset(n), observation, rng)[1], np.ones(n, bool)
+    state, reached, reward, terminated = sim.step(state, action, rng, alive)
+    Tally(metrics, n, 1.0).add(0, alive, StepBatch(observation, action, reward, reached, terminated), state)

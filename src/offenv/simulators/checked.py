@@ -26,6 +26,13 @@ class _Copies:
     excused: Array  # copies that may return anything: terminated, broken down, or with parameters on trial
 
 
+def innermost(state: Any) -> tuple[Any, int]:
+    """Return the user's own state, from within those of any corrections, and how many copies it holds."""
+    while not isinstance(state, _Copies):
+        state = state.base
+    return state.state, len(state.start)
+
+
 class CheckedSimulator:
     """Copies every array on its way in and out, so that neither side can corrupt the other's."""
 
@@ -51,6 +58,8 @@ class CheckedSimulator:
         self._observation_type = np.float64 if isinstance(self.spec.observation_space, Box) else np.int64
         self.free_parameters = self._declared = read_free_parameters(simulator)
         self._moved: dict[str, float] = {}  # nominal values that the user has overridden
+        # What a metric is given of a state. None if the state is an adapter's own business.
+        self.show_state: Callable[[Any], Any] | None = member(simulator, "_show_state")
         self._export = member(simulator, "_export_model")
         self.export_model = None if self._export is None else self._export_model
 

@@ -165,6 +165,12 @@ def _open_batched(simulator: Any, parts: Parts | None) -> CheckedSimulator:
     sim = checked_batch(
         simulator if parts is None else FlatBatch(simulator, parts), takes_active=skips_inactive
     )
+    if sim.show_state is None and not isinstance(simulator, VectorBatch):
+        sim.show_state = _as_it_is
     if sim.can_sync:
         check_sync(sim)
     return sim
+
+
+def _as_it_is(state: Any) -> Any:
+    return state

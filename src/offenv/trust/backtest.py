@@ -37,15 +37,35 @@ def real_returns(logs: Transitions, objective: Objective, names: list[str]) -> d
             f"Every logged episode is of {logged[0]!r}, so none is left to predict it from. Add logs of "
             "another controller."
         )
-    returns = {}
-    for name in names:
-        returns[name], whole = own_episodes(logs, objective, name)
-        if not whole.all():
-            shortest = logs.lengths[[own == name for own in logs.controllers]][~whole].min()
-            raise InputError(
-                f"An episode of {name!r} was cut off after {shortest} steps, before the horizon, so its real "
-                f"return is unknown. Give horizon={shortest}, or ended_early='terminated' if it failed there."
-            )
+    return {name: _whole_returns(logs, objective, name) for name in names}
+
+
+def mean_return(logs: Transitions, objective: Objective, name: str, confidence: float) -> tuple[float, float]:
+    """Return a logged controller's mean return, and the half-width of Student's interval for it."""
+    own = _whole_returns(logs, objective, name)
+    if len(own) < 2:
+        raise InputError(
+            f"The logs hold one episode of {name!r}, which gives no interval for its return. Log another, or "
+            "pass that policy itself to compare."
+        )
+    noise = stdtrit(len(own) - 1, (1 + confidence) / 2) * own.std(ddof=1) / np.sqrt(len(own))
+    return float(own.mean()), float(noise)
+
+
+def _whole_returns(logs: Transitions, objective: Objective, name: str) -> Array:
+    returns, whole = own_episodes(logs, objective, name)
+    if not len(returns):
+        raise InputError(
+            f"A sensor fails in every episode of {name!r}, so its real return is unknown. Leave that "
+            "policy out. `offenv inspect` names the steps."
+        )
+    if not whole.all():
+        own = np.array([each == name for each in logs.controllers]) & logs.return_known
+        shortest = logs.lengths[own][~whole].min()
+        raise InputError(
+            f"An episode of {name!r} was cut off after {shortest} steps, before the horizon, so its real "
+            f"return is unknown. Give horizon={shortest}, or ended_early='terminated' if it failed there."
+        )
     return returns
 
 

@@ -12,7 +12,7 @@ from offenv.core.errors import InputError
 from offenv.core.seeds import stream
 from offenv.trust.evaluation import Evaluation
 
-_PERIODS, _MOST_COLUMNS = 40, 8
+_PERIODS, _MOST_COLUMNS, _WORST_COLUMNS = 40, 8, 3
 _FEWEST_STEPS = 3  # in a period, for its quantiles to be drawn
 _PROBE_STEPS = 20
 _PACKAGES = ("offenv", "numpy", "jax", "gymnasium")
@@ -34,6 +34,7 @@ def gather_evidence(evaluation: Evaluation) -> dict[str, Any]:
         "errors": errors,
         "steps_ahead": None if multi_step is None else multi_step.steps,
         "replay": evaluation.raw.traces and evaluation.raw.traces.as_evidence(),
+        "worst_rollouts": _worst_rollouts(evaluation),
         "overlap": _overlap_in_time(evaluation),
         "versions": {"python": platform.python_version(), **{name: version(name) for name in _PACKAGES}},
         "hashes": _hashes(evaluation),
@@ -68,6 +69,36 @@ def _trajectories(evaluation: Evaluation) -> list[dict[str, Any]]:
         }
         for name, values in panels
     ]
+
+
+def _worst_rollouts(evaluation: Evaluation) -> dict[str, Any] | None:
+    """The episodes with the lowest returns, in the columns where they stray most from the usual ones."""
+    rollouts, names = evaluation.behind_the_value, evaluation.problem.logs.observation_names
+    if evaluation.raw.rollouts is None or not rollouts.worst:
+        return None
+    usual = rollouts.occupancy.observation.reshape(len(rollouts.occupancy), -1)
+    seen = [each.observations.reshape(len(each.times), -1) for each in rollouts.worst]
+    strayed = np.abs(np.concatenate(seen) - usual.mean(axis=0)).max(axis=0) / (usual.std(axis=0) + 1e-12)
+    periods = _periods(rollouts.occupancy.time, evaluation)
+    return {
+        "of": len(rollouts.returns),
+        "episodes": [
+            {
+                "return": _short(np.array([each.value]))[0],
+                "terminated": bool(rollouts.terminated[each.episode]),
+                "times": each.times.tolist(),
+            }
+            for each in rollouts.worst
+        ],
+        "columns": [
+            {
+                "column": names[c],
+                "usual": [[t, *_short(np.quantile(usual[rows, c], [0.1, 0.5, 0.9]))] for t, rows in periods],
+                "traces": [_short(each[:, c]) for each in seen],
+            }
+            for c in np.argsort(-strayed, kind="stable")[:_WORST_COLUMNS]
+        ],
+    }
 
 
 def _overlap_in_time(evaluation: Evaluation) -> list[list[float]]:

@@ -32,10 +32,8 @@ def with_interval(estimate: Estimate, possible: Range, calibration: Calibration 
         uncertainty, found = replace(uncertainty, calibration=factor), found + more
     # The verdict does not depend on the confidence that was asked for.
     width, judged = half_width(uncertainty, 0.9), estimate.method != "simulator"
-    if judged and width > _WIDE * uncertainty.scale > 0 and verdict_of(found) != "unsupported":
-        found.append(
-            _about_the_width(width, max(uncertainty.scale, abs(estimate.value - estimate.sim_value)))
-        )
+    if judged and verdict_of(found) != "unsupported":
+        found += about_the_width(width, uncertainty.scale, abs(estimate.value - estimate.sim_value))
     estimate = replace(estimate, uncertainty=uncertainty)
     return answered(estimate, estimate.value, half_width(uncertainty, confidence), possible, found)
 
@@ -56,10 +54,14 @@ def answered(
     )
 
 
-def _about_the_width(width: float, at_stake: float) -> Diagnostic:
-    if width > at_stake:
+def about_the_width(
+    width: float, scale: float, correction: float, of: str = "the return"
+) -> list[Diagnostic]:
+    """Judge a half-width at 90% against what is at stake."""
+    if not width > _WIDE * scale > 0:
+        return []
+    if width > max(scale, correction):
         message = "The interval is too wide to act on. Log more episodes, of controllers like this policy."
-        return Diagnostic("wide-interval", message, "fatal")
-    return Diagnostic(
-        "wide-interval", "The interval is wide for the size of the return. More episodes would narrow it."
-    )
+        return [Diagnostic("wide-interval", message, "fatal")]
+    message = f"The interval is wide for the size of {of}. More episodes would narrow it."
+    return [Diagnostic("wide-interval", message)]

@@ -15,6 +15,7 @@ from offenv.core.seeds import stream
 from offenv.core.transitions import Transitions
 from offenv.core.words import counted
 from offenv.estimators.closed_loop import paired_miss, whole_episodes
+from offenv.rollouts.metrics import logged_metrics
 from offenv.rollouts.paired import paired_returns
 from offenv.trust.evaluation import Evaluation
 from offenv.trust.interval import Range, answered, half_width
@@ -32,6 +33,12 @@ class Combined:
     half_width: float
     weight: float  # of the policy's own episodes
     contradicts: bool
+    episodes: int
+
+    @property
+    def rests_on_them(self) -> bool:
+        """Whether the real episodes carry the answer, so that doubts about the model do not matter."""
+        return self.weight > _NEARLY_ALL and self.episodes >= _ENOUGH_EPISODES
 
 
 def _is_own(logs: Transitions, name: str | None) -> Array:
@@ -43,6 +50,16 @@ def own_episodes(logs: Transitions, objective: Objective, name: str | None) -> t
     """Return the logged returns of the policy `name`, and whether each ran to its end or to the horizon."""
     own = _is_own(logs, name)
     return logs.returns(objective.gamma, objective.steps)[own], whole_episodes(logs, objective)[own]
+
+
+def own_metrics(evaluation: Evaluation) -> dict[str, Array]:
+    """Return the observable metrics of the policy's own episodes, or nothing if those cannot be used."""
+    problem, logs = evaluation.problem, evaluation.problem.logs
+    own = _is_own(logs, evaluation.name)
+    usable = evaluation.raw.uses_logs and verdict_of(evaluation.mistakes) != "unsupported"
+    if not (usable and own.any() and whole_episodes(logs, problem.objective)[own].all()):
+        return {}
+    return logged_metrics(problem.metrics, logs.beginnings(np.flatnonzero(own), len(logs)), problem.objective)
 
 
 def with_own_episodes(model: Estimate, evaluation: Evaluation, possible: Range) -> Estimate:
@@ -74,8 +91,7 @@ def with_own_episodes(model: Estimate, evaluation: Evaluation, possible: Range) 
     )
     if both.weight > _NEARLY_ALL:
         model = replace(model, termination_probability=None, quantiles=None, lower_tail_mean=None)
-    if both.weight > _NEARLY_ALL and len(own) >= _ENOUGH_EPISODES:
-        # The answer no longer rests on the model, so what is doubtful about that does not count against it.
+    if both.rests_on_them:
         others = [
             each
             if each.severity == "note" or each in mistakes
@@ -139,11 +155,13 @@ def combine(
     apart = abs(own.mean() - value)
     noise = max(modelled.std(), scatter) / math.sqrt(len(own))
     if apart > half_width + 3 * noise:
-        return Combined(float(own.mean()), own_width, 1.0, contradicts=True)
+        return Combined(float(own.mean()), own_width, 1.0, True, len(own))
     # Real returns have no bias, so a miss that their noise clearly does not explain is the model's error.
     missed, noise = paired_miss(
         own, (modelled - modelled.mean() + value)[None] if expected is None else expected
     )
     half_width = max(half_width, float(ndtri(level)) * math.sqrt(max(missed**2 - 2 * noise**2, 0)))
     weight = half_width**2 / (half_width**2 + own_width**2) if own_width else 1.0
-    return Combined(float(value + weight * (own.mean() - value)), min(half_width, own_width), weight, False)
+    return Combined(
+        float(value + weight * (own.mean() - value)), min(half_width, own_width), weight, False, len(own)
+    )

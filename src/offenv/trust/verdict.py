@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from offenv.core.diagnostics import Diagnostic, verdict_of
+from offenv.core.metrics import RETURN
 from offenv.core.results import Estimate
 from offenv.core.uncertainty import Uncertainty
 from offenv.core.words import counted
@@ -14,9 +15,10 @@ from offenv.grounding.fitted import fitted_parameters
 from offenv.rollouts.scale import Earnings, logged_level, return_scale
 from offenv.trust.advice import regions_to_log
 from offenv.trust.calibration import Calibration
+from offenv.trust.conditions import by_condition
 from offenv.trust.evaluation import Evaluation
-from offenv.trust.extrapolation import beyond_the_logs
 from offenv.trust.interval import Range, half_width, with_interval
+from offenv.trust.metrics import estimate_metrics, modelled_metrics
 from offenv.trust.outcomes import outcomes, split_ensemble
 from offenv.trust.own import with_own_episodes
 from offenv.trust.starts import check_starts
@@ -73,7 +75,15 @@ def finalize(evaluation: Evaluation, confidence: float, calibration: Calibration
         uncertainty=uncertainty,
         **({} if raw.rollouts is None or value != raw.value else outcomes(raw.rollouts)),
     )
-    return with_own_episodes(with_interval(estimate, possible, calibration), evaluation, possible)
+    model = with_interval(estimate, possible, calibration)
+    modelled, estimate = modelled_metrics(evaluation, model), with_own_episodes(model, evaluation, possible)
+    # Real episodes that contradict the model also discredit how it splits the return.
+    trusted = all(each.code != "own-episodes-contradict" for each in estimate.diagnostics)
+    return replace(
+        estimate,
+        metrics=estimate_metrics(evaluation, modelled, confidence),
+        conditions=by_condition(evaluation, modelled, estimate.value, confidence) if trusted else (),
+    )
 
 
 def _judged_by_the_logs(
@@ -81,13 +91,17 @@ def _judged_by_the_logs(
 ) -> tuple[float, Uncertainty, list[Diagnostic]]:
     """Allow for the steps that the logs do not cover, and for any other finding that leaves nothing sure."""
     problem, raw, simulated = evaluation.problem, evaluation.raw, evaluation.simulated
-    scale = uncertainty.scale
-    value, error, about_overlap = beyond_the_logs(problem, raw, simulated, evaluation.overlap.share, scale)
+    scale, beyond, logged = (
+        uncertainty.scale,
+        evaluation.extrapolation,
+        logged_level(problem.logs, problem.objective),
+    )
+    value = raw.value if beyond.instead is None else beyond.instead.value
+    error = beyond.error(raw, RETURN, max(scale, abs(raw.value - logged)))
     found, parts = [*found, *_about_the_size(problem)], {"extrapolation": error}
     if verdict_of(found) == "unsupported":
-        logged = logged_level(problem.logs, problem.objective)
         parts["doubt"] = max(scale / 2, abs(value - simulated.value), abs(value - logged) / 2)
-    found += [*about_overlap, *([] if raw.rollouts is None else split_ensemble(raw.rollouts, scale))]
+    found += [*beyond.diagnostics, *([] if raw.rollouts is None else split_ensemble(raw.rollouts, scale))]
     return value, replace(uncertainty, parts=uncertainty.parts | parts), found
 
 

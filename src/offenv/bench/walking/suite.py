@@ -55,7 +55,7 @@ class _Walkers:
         return estimate_targets(_tasks(cells[0].system, cells[0].seed), cells)
 
 
-def estimate_targets(tasks: Mapping[str, Task], cells: Sequence[Cell]) -> list[Estimate]:
+def estimate_targets(tasks: Mapping[str, Task], cells: Sequence[Cell], **options: Any) -> list[Estimate]:
     """Estimate each cell's target from one data set. The tasks differ only in their policy."""
     first = cells[0]
     shared = tasks[str(first.target)]
@@ -66,6 +66,7 @@ def estimate_targets(tasks: Mapping[str, Task], cells: Sequence[Cell]) -> list[E
         horizon=shared.horizon,
         seed=first.seed,
         **options_of(first.method, shared.gamma),
+        **options,
     )
     return [found[str(cell.target)] for cell in cells]
 

@@ -5,7 +5,7 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -75,6 +75,13 @@ class Physics:
         """In which copies take turns, for what only Python can do."""
         model = copy.copy(self.model)
         return model, mujoco.MjData(model)
+
+
+class Coordinates(NamedTuple):
+    """The true state of every copy, which is what a metric gets as `state`."""
+
+    qpos: Array
+    qvel: Array
 
 
 class Copies:
@@ -149,6 +156,9 @@ class Copies:
         if stage != NO_STAGE:
             failed |= self._call(batch.forward, active, stage)
         return failed
+
+    def coordinates(self) -> Coordinates:
+        return Coordinates(self.qpos.copy(), self.qvel.copy())
 
     def each(self, rows: Array, *, write: bool, forward: bool = True) -> Iterator[tuple[int, Data]]:
         """Each copy in turn as an `MjData`, with derived data up to date; `write` keeps changes to it."""

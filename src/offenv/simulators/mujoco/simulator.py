@@ -156,6 +156,9 @@ class MujocoSimulator:
         state.sync(np.array(obs, np.float64))
         return state
 
+    def _show_state(self, state: "Episodes") -> Any:
+        return state._copies.coordinates()
+
     def _render(self, cameras: MujocoCameras, obs: Array) -> dict[str, Array]:
         return cameras.render(len(obs), self._setup.posed(np.array(obs, np.float64)).write_to)
 

@@ -76,6 +76,9 @@ class TaskBatch(StockBatch):
         self.equations.place(copies, changed, observation[changed])
         return copies, observation
 
+    def _show_state(self, state: State) -> Any:
+        return state[0].coordinates()
+
     def _export_model(self, values: Mapping[str, float], path: str | PathLike[str]) -> list[str]:
         return self.equations.export(values, path)
 
