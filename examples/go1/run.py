@@ -17,6 +17,7 @@ import task
 from policy import Network, variants
 
 import offenv
+from offenv.bench.generated.metrics import metric_row
 from offenv.bench.store import make_folder
 from offenv.bench.summary import markdown
 from offenv.parallel.fingerprint import fingerprint
@@ -39,18 +40,21 @@ def measure(arguments: argparse.Namespace, seed: int) -> dict[str, Any]:
     job, episodes = arguments.job, arguments.truth_episodes
     robot = stand_in.drawn_robot(job, arguments.models, seed, parameters_only=arguments.parameters_only)
     gentle, bold = variants(job, Network(arguments.policy))
+    metrics = task.metrics(job)
     folder = arguments.results / f"{job}-{seed}{'-parameters-only' if arguments.parameters_only else ''}"
     make_folder(folder)
     logs = kept(folder / "logs.jsonl", lambda: stand_in.logs(robot, gentle, LOGGED_EPISODES, seed))
     truths = kept(
-        folder / f"truth-{episodes}.json",
-        lambda: json.dumps({name: stand_in.truth(robot, policy, episodes) for name, policy in bold.items()}),
+        folder / f"truths-{episodes}.json",
+        lambda: json.dumps(
+            {name: stand_in.truth(robot, each, episodes, metrics) for name, each in bold.items()}
+        ),
     )
 
     def predict() -> str:
         sim = (task.walking if job == "A" else task.following)(arguments.models)
         options, began = {"method": arguments.method, "quick": arguments.quick}, time.perf_counter()
-        found = offenv.compare(bold, sim, logs, horizon=task.HORIZON, seed=seed, **options)
+        found = offenv.compare(bold, sim, logs, horizon=task.HORIZON, seed=seed, metrics=metrics, **options)
         seconds = time.perf_counter() - began
         estimates = {name: estimate.to_dict() for name, estimate in found.items()}
         return json.dumps({"seconds": seconds, "estimates": estimates, "faults": asdict(robot.faults)})
@@ -101,6 +105,15 @@ def summary(label: str, robots: list[dict[str, Any]]) -> dict[str, Any]:
     }
 
 
+def metric_rows(robots: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    pairs: dict[str, list[Any]] = {}
+    for robot in robots:
+        for policy, stored in robot["estimates"].items():
+            for name, each in offenv.Estimate.from_dict(stored).metrics.items():
+                pairs.setdefault(name, []).append((each, robot["truths"][policy]["metrics"][name]))
+    return [{"metric": name, **metric_row(each)} for name, each in pairs.items()]
+
+
 def show(robot: dict[str, Any]) -> None:
     faults = robot["faults"]
     print(f"Stand-in {robot['seed']}\n\n{markdown(policy_rows(robot))}\n")
@@ -138,6 +151,7 @@ def main() -> None:
             parser.error(str(error))
         show(robots[-1])
     print(markdown([*(summary(str(robot["seed"]), [robot]) for robot in robots), summary("all", robots)]))
+    print(f"\n{markdown(metric_rows(robots))}")
 
 
 if __name__ == "__main__":

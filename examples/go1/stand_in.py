@@ -1,7 +1,10 @@
 """A simulated stand-in for a real Go1: the same model, with faults drawn at random. No real robot is here."""
 
+import inspect
 import json
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import mujoco
 import numpy as np
@@ -10,6 +13,7 @@ from policy import HOME, Walk
 from scipy.spatial.transform import Rotation
 from task import COMMANDS, DT, HORIZON, MODEL, tracking
 
+import offenv
 from offenv.bench.task import Task
 from offenv.bench.walking.faults import Faults, draw_faults
 from offenv.bench.walking.robot import Copies, StandIn
@@ -74,18 +78,26 @@ def logs(robot: Go1, controllers: dict[str, Walk], episodes: int, seed: int) -> 
     return "".join(lines)
 
 
-def truth(robot: Go1, policy: Walk, episodes: int) -> dict[str, float]:
-    """Measure a policy's mean return on the robot, its standard error, and how often the robot falls."""
-    rng = np.random.default_rng(0)
+def truth(
+    robot: Go1, policy: Walk, episodes: int, metrics: Mapping[str, offenv.Metric] | None = None
+) -> dict[str, Any]:
+    """Measure a policy's mean return on the robot, its standard error, its falls, and each metric's mean."""
+    rng, metrics = np.random.default_rng(0), metrics or {}
     state, obs = robot.reset(episodes, rng)
-    memory, returns = policy.reset(episodes), np.zeros(episodes)
+    memory, returns, steps = policy.reset(episodes), np.zeros(episodes), np.zeros(episodes)
+    totals = {name: np.zeros(episodes) for name in metrics}
     for _ in range(HORIZON):
-        standing = state.running.copy()
+        standing, before = state.running.copy(), obs
         memory, action = policy.act(memory, obs, rng)
+        action = np.clip(action, robot.action_space.low, robot.action_space.high)
         state, obs, reward, _ = robot.step(state, action, rng)
-        returns += standing * reward
-    error = returns.std(ddof=1) / np.sqrt(episodes)
-    return {"value": returns.mean(), "error": error, "fall_rate": 1 - state.running.mean()}
+        returns, steps = returns + standing * reward, steps + standing
+        for name, metric in metrics.items():
+            hidden = [state.physics] if "state" in inspect.signature(metric.function).parameters else []
+            totals[name] += standing * metric.function(before, action, obs, *hidden)
+    error, falls = returns.std(ddof=1) / np.sqrt(episodes), 1 - state.running.mean()
+    means = {name: np.mean(total / steps) for name, total in totals.items()} | {"termination": falls}
+    return {"value": returns.mean(), "error": error, "fall_rate": falls, "metrics": means}
 
 
 def _signals(qpos: np.ndarray, qvel: np.ndarray) -> np.ndarray:

@@ -1,10 +1,12 @@
 """Each job's simulator. With the policy and one call to `offenv.compare`, it is all that a user writes."""
 
 from pathlib import Path
+from typing import Any
 
 import mujoco
 import numpy as np
-from policy import odometry
+from policy import HOME, odometry
+from scipy.spatial.transform import Rotation
 
 import offenv
 
@@ -47,3 +49,23 @@ def following(models: Path) -> offenv.MujocoSimulator:
 def tracking(obs: np.ndarray) -> np.ndarray:
     errors = (np.column_stack([odometry(obs)[:, :2], obs[:, 2]]) - obs[:, 30:]) ** 2 / 0.25
     return DT * (np.exp(-errors[:, :2].sum(axis=1)) + 0.5 * np.exp(-errors[:, 2]))
+
+
+def metrics(job: str) -> dict[str, offenv.Metric]:
+    """Each is a mean over an episode. Job B's tracking error is of the true velocity, which is not logged."""
+    joints = slice(9, 21) if job == "A" else slice(6, 18)
+
+    def effort(obs: np.ndarray, action: np.ndarray, next_obs: np.ndarray) -> np.ndarray:
+        """The squared distance of the joints from their targets, which the servos turn into torque."""
+        return ((HOME + 0.5 * action - obs[:, joints]) ** 2).sum(axis=1)
+
+    def veering(obs: np.ndarray, action: np.ndarray, next_obs: np.ndarray) -> np.ndarray:
+        """Job A's robot is told neither to slide sideways nor to turn."""
+        return np.hypot(next_obs[:, 1], next_obs[:, 5])
+
+    def off_command(obs: np.ndarray, action: np.ndarray, next_obs: np.ndarray, state: Any) -> np.ndarray:
+        velocity = Rotation.from_quat(state.qpos[:, 3:7], scalar_first=True).inv().apply(state.qvel[:, :3])
+        return np.linalg.norm(velocity[:, :2] - next_obs[:, 30:32], axis=1)
+
+    tracking_error = offenv.Metric(veering if job == "A" else off_command, "mean")
+    return {"effort": offenv.Metric(effort, "mean"), "tracking_error": tracking_error}

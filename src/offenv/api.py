@@ -26,8 +26,9 @@ from offenv.core.protocols import PolicyWithMemory, Simulator
 from offenv.core.results import Estimate
 from offenv.core.seeds import stream
 from offenv.core.tuning import Tuning
+from offenv.decisions.scoring import PolicyMaker
 from offenv.decisions.search import SearchSpace
-from offenv.decisions.tuning import PolicyMaker, tune_settings
+from offenv.decisions.tuning import tune_settings
 from offenv.grounding.choice import require_fittable
 from offenv.grounding.fit import fit_model
 from offenv.grounding.saved import Saved

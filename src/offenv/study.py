@@ -37,11 +37,13 @@ from offenv.rollouts.user_metrics import open_metrics
 from offenv.simulators.open import open_simulator
 from offenv.simulators.recorded import AbsentSimulator, RecordedSimulator
 from offenv.simulators.trace import trace
+from offenv.trust.advice import MOST_REGIONS
 from offenv.trust.calibration import Calibration
 from offenv.trust.conditions import Columns, open_columns
 from offenv.trust.evaluation import Evaluation
 from offenv.trust.evidence import gather_evidence
 from offenv.trust.ranking import ErrorComponents
+from offenv.trust.sensitivity import parameters_to_pin
 from offenv.trust.verdict import finalize
 
 Name = str | None
@@ -212,7 +214,9 @@ class Study:
             estimate = replace(estimate, evidence=gather_evidence(evaluation))
             if fit.episodes is None:  # a backtest's folds only score their predictions
                 estimate = replace(
-                    estimate, contributions=contributions(problem, policy, simulated, raw, estimate)
+                    estimate,
+                    contributions=contributions(problem, policy, simulated, raw, estimate),
+                    log_next=(*parameters_to_pin(evaluation, estimate), *estimate.log_next)[:MOST_REGIONS],
                 )
             return estimate, ErrorComponents.of(estimate, raw)
 

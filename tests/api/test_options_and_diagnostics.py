@@ -134,7 +134,7 @@ CHOICES = {"seed": 3, "gamma": 0.5, "horizon": 7, "method": "fqe", "confidence":
     "max_rollouts": 9,
     "folds": 3,
 }
-NOT_PLAIN_VALUES = {"name", "grounded", "client", "parameters", "calibration"}
+NOT_PLAIN_VALUES = {"name", "grounded", "client", "parameters", "calibration", "metrics", "by"}
 
 
 @pytest.mark.parametrize("command", ["evaluate", "compare", "backtest", "ground"])

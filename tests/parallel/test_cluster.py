@@ -56,6 +56,18 @@ def test_compare_gives_what_one_process_gives(client):
     assert there["gain 1.5"].value < there["gain 1.5"].sim_value
 
 
+def test_tune_gives_what_one_process_gives(client):
+    options = {"horizon": 20, "quick": True, "max_rollouts": 64, "generations": 2}
+    options["metrics"] = {"effort": lambda obs, action, next_obs: action[:, 0] ** 2}
+    here, there = (
+        offenv.tune(
+            lambda kp: Feedback((kp, 2.0)), {"kp": (1.5, 1, 4)}, Slider(), LOGS, client=each, **options
+        )
+        for each in (None, client)
+    )
+    assert here.to_dict() == there.to_dict() and here.found != here.start
+
+
 def test_backtest_gives_what_one_process_gives(client):
     here, there = (
         offenv.backtest(POLICIES, Slider(), LOGS, horizon=20, folds=2, quick=True, client=each).to_dict()

@@ -32,6 +32,7 @@ class Budget:
     random_actions: float = 1e6  # finding where the simulator terminates
     transition_table: float = 5e6  # sampling a discrete simulator
     contributions: float = 2e6  # each policy again, to see what each fitted parameter does to its return
+    sensitivity: float = 4e6  # each policy again, at the ends of each parameter's interval
     tuning: float = 1e5  # each setting that a search tries, in each model
     multi_step_error: float = 1e6
     critic_rollouts: float = 3e6  # these two are `beta-dice`'s

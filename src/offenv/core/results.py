@@ -28,11 +28,17 @@ class Region:
     """A box of observations and actions that the estimate leans on, and that the logs say little about."""
 
     ranges: dict[str, tuple[float, float]] = field(hash=False)  # by column name
-    share: float  # of the uncertainty that comes from sparse logs
+    share: float  # of the uncertainty that comes from sparse logs, or of the information on the parameter
     logged_share: float  # of the logged steps
+    parameter: str | None = None  # that logs from here would pin down
+    effect: float | None = None  # how far its interval alone moves the return, either way
 
     def __str__(self) -> str:
         where = listed([f"{name} {spell_range(*ends)}" for name, ends in self.ranges.items()])
+        if self.parameter is not None:
+            return (
+                f"{where}, to pin down {self.parameter}, which leaves the return free by ±{self.effect:.2g}"
+            )
         return f"{where} ({self.share:.0%} of what is unknown, {self.logged_share:.0%} of the logs)"
 
 

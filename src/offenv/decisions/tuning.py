@@ -1,43 +1,26 @@
 """Tune a controller's settings on half the logs, and measure the gain on the other half."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from offenv.core.arrays import Array
 from offenv.core.comparison import Comparison
-from offenv.core.cores import serial_algebra
 from offenv.core.diagnostics import verdict_of
-from offenv.core.errors import InputError, users_code
-from offenv.core.metrics import RETURN
+from offenv.core.errors import InputError
 from offenv.core.results import Estimate
 from offenv.core.seeds import stream
 from offenv.core.transitions import Transitions
 from offenv.core.tuning import FOUND, START, Gain, Tuning
+from offenv.decisions.scoring import PolicyMaker, Scorer
 from offenv.decisions.search import SearchSpace, Settings, maximise
-from offenv.estimators.rivals import member_metrics
-from offenv.learning.folds import MEMBERS
 from offenv.parallel.workers import Workers, in_order
-from offenv.rollouts.metrics import RETURN_ALONE
-from offenv.rollouts.starts import begin
 from offenv.study import Fit, Study, fit_each
 from offenv.trust.ranking import ErrorComponents, rank
 
 _FEWEST_EPISODES = 4  # so that each half can hold some out
-_FEWEST_STARTS, _MOST_STARTS = 2, 12  # for each member, in a generation
-
-
-@dataclass(frozen=True)
-class PolicyMaker:
-    function: Callable[..., Any]
-
-    def __call__(self, settings: Settings) -> Any:
-        call = ", ".join(f"{name}={value:.4g}" for name, value in settings.items())
-        with users_code(f"make_policy({call})", "It takes each setting by name, and returns a policy."):
-            return self.function(**settings)
 
 
 def tune_settings(
@@ -53,13 +36,7 @@ def tune_settings(
     shared, maker = workers.share(study), workers.share(make_policy)
     searched, unseen = fit_each(shared, halves, workers)
 
-    def scores(population: Sequence[Settings], generation: int) -> list[float]:
-        calls = [(_score, shared, searched, maker, each, generation) for each in population]
-        found = in_order(workers, calls, "Trying settings")
-        if all(isinstance(each, str) for each in found):
-            raise InputError(f"{found[0]} This happened with every setting tried. Narrow the ranges.")
-        return [-math.inf if isinstance(each, str) else each for each in found]
-
+    scores = Scorer(workers, shared, searched, maker, space.start)
     generations = options["generations"] or (6 if options["quick"] else 8 + 2 * len(space.ranges))
     found, history = maximise(scores, space, generations, stream(study.seed, "search"))
     calls = [(Study.estimate_one, shared, unseen, name), (_estimate, shared, unseen, maker, found)]
@@ -92,34 +69,6 @@ def _halves(logs: Transitions, rng: np.random.Generator) -> list[Array]:
         )
     order = np.lexsort((rng.random(logs.episodes), logs.controller[logs.first_rows]))
     return [np.sort(order[1::2]), np.sort(order[::2])]
-
-
-def _score(
-    study: Study, fit: Fit, make_policy: PolicyMaker, settings: Settings, generation: int
-) -> float | str:
-    """Return the mean return over the members, less their disagreement; or else why they could not run.
-
-    The disagreement is the root mean squared distance from that mean, of the furthest model's members. All
-    the settings of a generation share their starts and random numbers.
-    """
-    with serial_algebra():
-        problem, policy = replace(study.problem(fit), metrics=RETURN_ALONE), study.open(make_policy(settings))
-        grounding, budget, purpose = problem.fits["grounding"], problem.budget, f"generation {generation}"
-        cost = problem.objective.steps * budget.step_cost(grounding.model.wrap(problem.sim), policy.step_cost)
-        models = (grounding.model, *grounding.alternatives.rivals)
-        count = min(budget.tuning / cost, (budget.max_rollouts or math.inf) / len(models)) / MEMBERS
-        count, rng = (
-            int(np.clip(count, _FEWEST_STARTS, _MOST_STARTS)),
-            stream(problem.seed, f"{purpose} starts"),
-        )
-        sizes = np.diff([*range(0, count, problem.sim.max_batch), count]).tolist()
-        starts = np.concatenate([begin(problem.sim, n, problem.objective.starts, rng)[1] for n in sizes])
-        try:
-            runs = [member_metrics(problem, policy, m, starts, np.arange(MEMBERS), purpose) for m in models]
-        except InputError as error:  # settings that drive the simulator or the policy to overflow
-            return str(error)
-    values = np.array([each[RETURN].mean(axis=0) for each in runs])
-    return float(values[0].mean() - np.sqrt(np.mean((values - values[0].mean()) ** 2, axis=1)).max())
 
 
 def _estimate(

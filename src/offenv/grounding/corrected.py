@@ -41,14 +41,16 @@ class CorrectedSimulator:
 
 
 class FixedParameters(CorrectedSimulator):
-    """A simulator whose every copy has these values of the base's parameters."""
+    """A simulator whose copies have these values of the base's parameters: one for all, or one each."""
 
-    def __init__(self, base: BatchedSimulator, values: Mapping[str, float]) -> None:
+    def __init__(self, base: BatchedSimulator, values: Mapping[str, float] | Mapping[str, Array]) -> None:
         super().__init__(base, 0.0)
         self._values, self.unlimited = values, base.unlimited
 
     def reset(self, n: int, rng: np.random.Generator, parameters: Parameters = None) -> tuple[Any, Array]:
-        return self.base.reset(n, rng, {name: np.full(n, value) for name, value in self._values.items()})
+        return self.base.reset(
+            n, rng, {name: np.repeat(x, n // np.size(x)) for name, x in self._values.items()}
+        )
 
     def step(self, state: Any, action: Array, rng: np.random.Generator, active: Array) -> Step:
         return self.base.step(state, action, rng, active)

@@ -11,7 +11,7 @@ from offenv.estimators.problem import Problem
 from offenv.rollouts.occupancy import Occupancy
 from offenv.trust.overlap import Overlap
 
-_MOST_REGIONS, _MOST_COLUMNS = 3, 3
+MOST_REGIONS, _MOST_COLUMNS = 3, 3
 _SMALLEST_SHARE = 0.1
 _SMALLEST_GAIN = 0.04  # that another column's range must bring
 _FARTHEST = 4.0  # all steps beyond this remoteness are equally unknown
@@ -27,20 +27,27 @@ class _Range(NamedTuple):
 
 
 def regions_to_log(problem: Problem, occupancy: Occupancy, overlap: Overlap) -> tuple[Region, ...]:
-    """Find the boxes where more logs would help most, by a greedy search over ranges of columns.
+    """Find the boxes where more logs would help most.
 
-    A step's need is its squared distance from the logs, times the share of the return still at stake. A good
-    box holds much of the need and few of the logs.
+    A step's need is its squared distance from the logs, times the share of the return still at stake.
     """
-    spec, logs, objective = problem.sim.spec, problem.logs, problem.objective
+    objective = problem.objective
     left = objective.steps - occupancy.time[overlap.rows]
     at_stake = left if objective.gamma == 1 else 1 - objective.gamma**left
     need = np.minimum(overlap.distance, _FARTHEST) ** 2 * at_stake
+    return regions_of_need(problem, occupancy, overlap.rows, need, MOST_REGIONS, _SMALLEST_SHARE)
+
+
+def regions_of_need(
+    problem: Problem, occupancy: Occupancy, rows: Array, need: Array, most: int, smallest_gain: float
+) -> tuple[Region, ...]:
+    """Find boxes that hold much of the `rows`' need and few of the logs, by a greedy search over columns."""
+    spec, logs = problem.sim.spec, problem.logs
     if not need.any():
         return ()
     need = need / need.sum()
 
-    visited = np.column_stack([occupancy.observation[overlap.rows], occupancy.action[overlap.rows]])
+    visited = np.column_stack([occupancy.observation[rows], occupancy.action[rows]])
     every = len(logs) // _LOGGED_ROWS + 1
     logged = np.column_stack([logs.observation[::every], logs.action[::every]])
     names, width = [*logs.observation_names, *logs.action_names], len(logs.observation_names)
@@ -48,7 +55,7 @@ def regions_to_log(problem: Problem, occupancy: Occupancy, overlap: Overlap) -> 
     discrete = {c: isinstance(space, Discrete) for c, space in enumerate(spaces) if c not in spec.exogenous}
 
     regions = []
-    for _ in range(_MOST_REGIONS):
+    for _ in range(most):
         inside, logged_inside = np.ones(len(visited), bool), np.ones(len(logged), bool)
         ranges: dict[int, _Range] = {}
         gain = need.sum() - 1
@@ -63,7 +70,7 @@ def regions_to_log(problem: Problem, occupancy: Occupancy, overlap: Overlap) -> 
             ranges[best.column], gain = best, best.gain
             inside &= _within(visited, best)
             logged_inside &= _within(logged, best)
-        if gain < _SMALLEST_SHARE:
+        if gain < smallest_gain:
             break
         named = {names[c]: (each.low, each.high) for c, each in sorted(ranges.items())}
         regions.append(Region(named, float(need[inside].sum()), float(logged_inside.mean())))

@@ -82,7 +82,11 @@ def modelled_metrics(evaluation: Evaluation, model: Estimate) -> dict[str, Model
         rollouts, plain = evaluation.behind_the_value, simulated.metrics[name]
         episodes, own = rollouts.metrics[name], tuple(_about_the_metric(evaluation, metric))
         scale = metric_scale(metric, episodes, plain)
-        parts = model.uncertainty.parts if name == RETURN else _parts(evaluation, rollouts, name, scale)
+        parts = (
+            model.uncertainty.parts
+            if name == RETURN
+            else _parts(evaluation, name, scale, model.uncertainty.scale)
+        )
         if name != RETURN and ("doubt" in model.uncertainty.parts or verdict_of(own) == "unsupported"):
             parts["doubt"] = max(scale / 2, abs(episodes.mean() - plain.mean()))
         # A backtest of returns is reason to widen a metric's interval, but not to narrow it.
@@ -105,8 +109,8 @@ def estimate_metrics(
     return found
 
 
-def _parts(evaluation: Evaluation, rollouts: Rollouts, name: str, scale: float) -> dict[str, float]:
-    raw = evaluation.raw
+def _parts(evaluation: Evaluation, name: str, scale: float, return_scale: float) -> dict[str, float]:
+    raw, rollouts = evaluation.raw, evaluation.behind_the_value
     parts = dict(raw.metric_errors.get(name, {}))
     if "resampling" in parts:  # the main rollouts are many more, and show what is rare
         parts["resampling"] = max(
@@ -114,7 +118,18 @@ def _parts(evaluation: Evaluation, rollouts: Rollouts, name: str, scale: float) 
         )
     if raw.uses_logs and raw.rollouts is not None:
         parts["extrapolation"] = evaluation.extrapolation.error(raw, name, scale)
+    if evaluation.problem.metrics[name].reads_state and (plain := _without_learning(evaluation)) is not None:
+        # The hidden state has missed a correction that may be as large, for its size, as the return's.
+        own, of_return = (abs(rollouts.mean_of(each)[0] - plain.mean_of(each)[0]) for each in (name, RETURN))
+        parts["hidden_state"] = max(own, scale * min(of_return / (return_scale or math.inf), 1))
     return parts
+
+
+def _without_learning(evaluation: Evaluation) -> Rollouts | None:
+    """Return the rollouts without the learnt terms in the dynamics, or None if there are none."""
+    raw = evaluation.raw
+    plain = evaluation.simulated if raw.without_learning is None else raw.without_learning()
+    return None if plain is evaluation.behind_the_value else plain
 
 
 def _about_the_metric(evaluation: Evaluation, metric: StepMetric) -> Iterator[Diagnostic]:
@@ -131,7 +146,13 @@ def _about_the_metric(evaluation: Evaluation, metric: StepMetric) -> Iterator[Di
             "a return. Give gamma=1 and a horizon to cover whole episodes."
         )
         yield Diagnostic("metric-cut-short", message)
-    if metric.reads_state:
+    if metric.reads_state and _without_learning(evaluation) is not None:
+        message = (
+            "It reads state that is not logged. The learnt correction moves only what is observed, and the "
+            "rest of the state follows only through the simulator."
+        )
+        yield Diagnostic("metric-not-logged", message)
+    elif metric.reads_state:
         message = "It reads state that is not logged, so no log has checked it directly."
         yield Diagnostic("metric-not-logged", message, "note")
 

@@ -24,6 +24,7 @@ TUNING_SUITES = {
 }
 _RANGES = {"aim": (1.0, 0.3, 1.5), "stiffness": (1.0, 0.25, 4.0), "damping": (1.0, 0.25, 4.0)}
 _SEEDS, _NOTHING_TO_GAIN = 15, 5  # one run in so many starts from the best settings for the stand-in
+_EPISODES, _DITHER = 30, 0.1
 _GENERATIONS, _SEARCH_EPISODES, _TRUTH_EPISODES = 20, 200, 20_000
 
 
@@ -77,8 +78,7 @@ def tuning_row(label: str, runs: Sequence[dict[str, Any]]) -> dict[str, Any]:
 
 def _run(family: str, repeat: int, episodes: int | None) -> dict[str, Any]:
     seed = Cell(family, "auto", 0, repeat).seed
-    drawn = draw(family, seed)
-    task = drawn.tasks["a"]
+    task = draw(family, seed).tasks["a"]
     make_policy, real = partial(replace, task.policy, dither=0.0), open_simulator(task.real)
 
     def value(system: Any, count: int, settings: Settings) -> float:
@@ -91,6 +91,8 @@ def _run(family: str, repeat: int, episodes: int | None) -> dict[str, Any]:
     )
     start = best if repeat % _NOTHING_TO_GAIN == _NOTHING_TO_GAIN - 1 else start
     settings = {name: (start[name], low, high) for name, (_, low, high) in _RANGES.items()}
-    logs = task.logs(episodes or drawn.episodes, seed)
+    # A team that tunes has run its starting settings, which is how it knows that they disappoint.
+    controllers = {**task.controllers, "start": make_policy(**start, dither=_DITHER)}
+    logs = replace(task, controllers=controllers).logs(episodes or _EPISODES, seed)
     tuned = tune(make_policy, settings, task.simulator, logs, horizon=task.horizon, seed=seed)
     return {"family": family, **scored(tuned, best, partial(value, real, _TRUTH_EPISODES))}
