@@ -1,7 +1,9 @@
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from types import MappingProxyType
 
 import numpy as np
 import pytest
+from gymnasium.spaces import Box
 
 import offenv
 from offenv.bench.gaps import slider_task
@@ -53,3 +55,37 @@ def test_discrete_advice_names_values_and_not_ranges():
     found = evaluate(task)
     assert found.verdict == "unsupported"
     assert (39, 39) in found.log_next[0].ranges.values()  # the top right corner, where it stays
+
+
+@dataclass
+class Braked:
+    """A cart whose drag acts at any speed, and whose brake acts only on actions below zero."""
+
+    observation_space, action_space = Box(-np.inf, np.inf, (1,)), Box(-1.0, 1.0, (1,))
+    observation_names = ("speed",)
+    free_parameters = MappingProxyType({"drag": (0.1, 0.02, 0.3), "brake": (1.0, 0.5, 2.0)})
+    drag: float = 0.1
+
+    def reset(self, n, rng, parameters=None):
+        speed = rng.uniform(1, 3, (n, 1))
+        return (speed, parameters or {"drag": self.drag, "brake": 1.0}), speed
+
+    def step(self, state, action, rng):
+        speed, values = state[0][:, 0], state[1]
+        push = np.where(action[:, 0] < 0, values["brake"], 1) * action[:, 0]
+        speed = ((1 - values["drag"]) * speed + 0.3 * push)[:, None]
+        return (speed, values), speed, speed[:, 0], np.zeros(len(speed), bool)
+
+    def sync(self, state, obs):
+        return obs, state[1]
+
+
+def test_it_names_the_parameter_that_matters_and_that_the_logs_leave_free():
+    driving = {"on": lambda obs, rng: rng.uniform(0, 1, obs.shape)}
+    logs = Task(None, Braked(drag=0.15), None, driving, 8).logs(10, 0)
+    policies = {"brakes": lambda obs: np.where(obs > 2, -0.8, 0.6), "drives": lambda obs: 0 * obs + 0.5}
+    found = offenv.compare(policies, Braked(), logs, horizon=8, max_rollouts=256)
+    first = found["brakes"].log_next[0]
+    assert first.parameter == "brake" and first.effect > 0.1 and first.logged_share < 0.05
+    assert "to pin down brake" in str(first)
+    assert all(each.parameter != "brake" for each in found["drives"].log_next)
