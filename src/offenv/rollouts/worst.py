@@ -37,7 +37,7 @@ class TrajectoryRecorder:
     def worst(self, returns: Array, first_episode: int) -> list[Trajectory]:
         found = []
         for row in np.argsort(returns[: self._followed], kind="stable")[:_KEPT].tolist():
-            times = np.arange(0, self._lengths[row], self._every)
+            times = np.arange(0, int(self._lengths[row]), self._every)
             seen = [*(each[row] for each in self._snapshots[: len(times)]), self._last[row]]
             times = np.append(times, self._lengths[row])
             found.append(Trajectory(first_episode + row, float(returns[row]), times, np.array(seen)))

@@ -69,7 +69,8 @@ def _effects(evaluation: Evaluation, ends: dict[str, dict[str, Array]]) -> dict[
     )
     assert model is not None
     values: dict[str, Array] = {}  # of the batch that is about to begin
-    sim, settings = model.wrap(FixedParameters(problem.sim, values)), 2 * len(ends)
+    sim: Any = model.wrap(FixedParameters(problem.sim, values))
+    settings = 2 * len(ends)
     affordable = budget.sensitivity / (problem.objective.steps * budget.step_cost(sim, policy.step_cost))
     count = int(min(affordable, budget.max_rollouts or np.inf, _MOST_STARTS * settings)) // settings
     if count < _FEWEST_STARTS:
