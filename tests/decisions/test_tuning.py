@@ -97,7 +97,7 @@ def test_the_search_finds_a_known_maximum_on_either_scale():
     def scores(population, generation):
         return [-(np.log(each["kp"] / 200) ** 2) - 9 * (each["bias"] + 0.4) ** 2 for each in population]
 
-    found = maximise(scores, space, 25, np.random.default_rng(0))[0]
+    found = maximise(scores, space, 25, np.random.default_rng(0), tolerance=0)[0]
     assert found == pytest.approx({"kp": 200, "bias": -0.4}, rel=0.05)
 
 

@@ -120,7 +120,7 @@ class TuneOptions(Options, total=False):
         Annotated[int, msgspec.Meta(ge=1, le=1000)] | None,
         _option(
             None,
-            "Of the search, with eight or more tries in each. By default, eight and two for each setting.",
+            "The most that the search runs, of eight or more tries. By default, ten and five a setting.",
             "a whole number from 1 to 1,000",
         ),
     ]

@@ -63,10 +63,12 @@ def maximise(
     space: SearchSpace,
     generations: int,
     rng: np.random.Generator,
+    tolerance: float = 0.01,
 ) -> tuple[Settings, list[list[float]]]:
     """Return the best settings, and every generation's scores. `scores` takes a generation and its number.
 
-    The best are the final mean of the search, which a lucky draw moves less than it does the top score.
+    The best are the final mean of the search, which a lucky draw moves less than it does the top score. It
+    stops early once a generation's better half is level, to `tolerance` times the widest range of scores.
     """
     from cmaes import CMA  # it loads SciPy's statistics
 
@@ -84,7 +86,13 @@ def maximise(
             history.append(found := list(scores([space.settings(each) for each in points], generation)))
             search.tell([(point, -score) for point, score in zip(points, found, strict=True)])
             advance(1)
+            if max(found) - np.median(found) < tolerance * max(map(_range, history)):
+                break
     return space.settings(search.mean), history
+
+
+def _range(scores: list[float]) -> float:
+    return float(np.ptp([each for each in scores if np.isfinite(each)]))
 
 
 def _is_wide(setting: Parameter) -> bool:

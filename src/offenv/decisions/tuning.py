@@ -37,7 +37,7 @@ def tune_settings(
     searched, unseen = fit_each(shared, halves, workers)
 
     scores = Scorer(workers, shared, searched, maker, space.start)
-    generations = options["generations"] or (6 if options["quick"] else 8 + 2 * len(space.ranges))
+    generations = options["generations"] or (8 if options["quick"] else 10 + 5 * len(space.ranges))
     found, history = maximise(scores, space, generations, stream(study.seed, "search"))
     calls = [(Study.estimate_one, shared, unseen, name), (_estimate, shared, unseen, maker, found)]
     estimates, errors = zip(*in_order(workers, calls, "Checking the gain"), strict=True)

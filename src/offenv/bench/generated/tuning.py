@@ -25,7 +25,7 @@ TUNING_SUITES = {
 _RANGES = {"aim": (1.0, 0.3, 1.5), "stiffness": (1.0, 0.25, 4.0), "damping": (1.0, 0.25, 4.0)}
 _SEEDS, _NOTHING_TO_GAIN = 15, 5  # one run in so many starts from the best settings for the stand-in
 _EPISODES, _DITHER = 30, 0.1
-_GENERATIONS, _SEARCH_EPISODES, _TRUTH_EPISODES = 20, 200, 20_000
+_GENERATIONS, _SEARCH_EPISODES, _TRUTH_EPISODES = 30, 128, 20_000
 
 
 def run_tuning(name: str, episodes: int | None, seeds: int | None, store: Store) -> Outcome:
@@ -45,7 +45,7 @@ def best_settings(
     def scores(population: Sequence[Settings], generation: int) -> list[float]:
         return [value(each) for each in population]
 
-    return maximise(scores, SearchSpace.of(ranges), generations, stream(seed, "oracle"))[0]
+    return maximise(scores, SearchSpace.of(ranges), generations, stream(seed, "oracle"), tolerance=0.002)[0]
 
 
 def scored(tuned: Tuning, best: Settings, truth: Callable[[Settings], float]) -> dict[str, Any]:
