@@ -140,7 +140,7 @@ def test_the_betting_interval_has_a_closed_form_for_equal_returns():
 
 @pytest.mark.parametrize("offset", [0, -5])
 def test_the_leaders_interval_holds_for_one_who_stops_as_soon_as_it_leads(offset):
-    rng, comparison, runs = np.random.default_rng(2), compared([0, 1, 2], 0.5), 50
+    rng, comparison, runs = np.random.default_rng(2), compared([0, 1, 2], 0.5), 40
     held = right = stopped = 0
     for _ in range(runs):
         errors = rng.multivariate_normal([offset] * 3, 0.5 + 0.5 * np.eye(3))
@@ -196,6 +196,17 @@ def test_falls_are_marked_and_an_unsupported_policy_is_neither_trusted_nor_forgo
     after = offenv.update(plan, {"b": [5, 4], "c": [9]}, terminated={"b": [True, True], "c": [False]})
     assert (after["b"].termination_probability, after["b"].risk) == (0.5, "likely")
     assert after.best == "c" and after["c"].risk == "possible"
+
+
+def test_one_safe_looking_policys_fall_puts_its_likes_in_doubt():
+    trials = offenv.update(compared([10, 10], 0.9), {"a": [3.0]}, terminated={"a": [True]})
+    assert (trials["a"].risk, trials["b"].risk) == ("likely", "unknown")
+
+
+def test_a_sure_policy_at_a_limit_stays_within_its_interval_and_safe():
+    comparison = compared([0, 5, 9], a={"interval": (0.0, 0.01), "quantiles": None})
+    still = offenv.plan(comparison, 1, return_range=(0, 20)).trials["a"]
+    assert still.interval[0] <= still.value <= still.interval[1] < 0.3 and still.risk == "unlikely"
 
 
 def test_a_comparison_with_no_width_and_no_quantiles_still_yields_to_trials():

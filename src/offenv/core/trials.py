@@ -64,15 +64,12 @@ class Trials(Mapping[str, Standing]):
 
     def to_dict(self) -> dict[str, Any]:
         """Ready for JSON; what `--json` prints."""
-        comparison = self.comparison.to_dict()
-        for each in comparison["estimates"].values():
-            each["evidence"] = None  # most of its size, and only for its own report
         return {
             "format_version": FORMAT_VERSION,
             "trials": {name: plain(asdict(each)) for name, each in self.items()},
             **{key: plain(getattr(self, key)) for key in _SUMMARY},
             "batches": [{"file": each.file, "outcomes": plain(each.outcomes)} for each in self.batches],
-            "comparison": comparison,
+            "comparison": self.comparison.to_dict(),
         }
 
     @classmethod

@@ -111,13 +111,13 @@ class _Mixture:
 
 def _hypotheses(prior: Prior, seen: float) -> _Mixture:
     stated = prior.correlation * np.outer(prior.errors, prior.errors)
-    # An offset is the same for all, or larger where the model is less sure.
-    shapes = np.full(len(prior.errors), np.median(prior.errors)), prior.errors * prior.supported
+    # An offset is larger where the model is less sure. One beyond the stated errors may be the same for all.
+    shapes = prior.errors * prior.supported, np.full(len(prior.errors), np.median(prior.errors))
     found = [
-        (chance * also / len(shapes), scale**2 * stated + offset**2 * np.outer(shape, shape))
+        (chance * also / (1 + (offset > 1)), scale**2 * stated + offset**2 * np.outer(shape, shape))
         for scale, chance in _reaching(_SCALES, seen).items()
         for offset, also in _reaching(_OFFSETS, seen).items()
-        for shape in shapes
+        for shape in shapes[: 1 + (offset > 1)]
     ]
     weights, covariances = map(np.array, zip(*found, strict=True))
     return _Mixture(weights, np.zeros(covariances.shape[:2]), covariances)

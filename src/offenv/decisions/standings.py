@@ -35,7 +35,9 @@ def assess(
 
     posterior = infer(prior, returns, limits, stream(seed, "trials"))
     draws = posterior.draws
-    values, intervals = draws.mean(axis=0), np.quantile(draws, [alpha / 2, 1 - alpha / 2], axis=0).T
+    values, quantiles = draws.mean(axis=0), np.quantile(draws, [alpha / 2, 0.5, 1 - alpha / 2], axis=0)
+    # At a limit, only one tail is left, and it can pull the mean out of a narrow interval.
+    lows, highs = np.minimum(quantiles[0], values), np.maximum(quantiles[2], values)
     wins = draws == draws.max(axis=1, keepdims=True)
     chances = np.mean(wins / wins.sum(axis=1, keepdims=True), axis=0)
     judged = prior.supported | np.array([len(own) > 0 for own in returns])
@@ -45,11 +47,11 @@ def assess(
         alone = confidence_sequence(returns[at], alpha, limits, prior.span)
         standings[name] = Standing(
             float(values[at]),
-            (float(intervals[at, 0]), float(intervals[at, 1])),
+            (float(lows[at]), float(highs[at])),
             float(chances[at]),
             tuple(returns[at].tolist()),
             alone if len(returns[at]) and math.isfinite(alone[1] - alone[0]) else None,
-            *_risk(estimate, outcomes[name], float(values[at]), float(prior.errors[at])),
+            *_risk(estimate, outcomes[name], quantiles[:, at], float(prior.errors[at])),
             bool(judged[at]),
         )
     best = int(np.argmax(np.where(judged, values, -np.inf) if judged.any() else values))
@@ -71,8 +73,8 @@ def assess(
 def _limits(prior: Prior, given: GivenRange, returns: Array) -> Range:
     """Return the user's limits, or else those that clipped the comparison, unless a return is past them."""
     (low, high), seen = prior.limits, [*returns.tolist(), *(end for end in given if end is not None)]
-    low = low if min(seen, default=low) >= low else -math.inf
-    high = high if max(seen, default=high) <= high else math.inf
+    low = low if all(x >= low or math.isclose(x, low) for x in seen) else -math.inf
+    high = high if all(x <= high or math.isclose(x, high) for x in seen) else math.inf
     return low if given[0] is None else given[0], high if given[1] is None else given[1]
 
 
@@ -84,15 +86,19 @@ def _is_proven(best: int, returns: Sequence[Array], alpha: float, limits: Range,
     return all(ends[best][0] > high for at, (_, high) in enumerate(ends) if at != best)
 
 
-def _risk(estimate: Estimate, own: list[Outcome], value: float, error: float) -> tuple[float | None, Risk]:
-    """Return the chance that the next episode terminates, and a word for it."""
+def _risk(estimate: Estimate, own: list[Outcome], after: Array, error: float) -> tuple[float | None, Risk]:
+    """Return the chance that the next episode terminates, and a word for it.
+
+    `after` is the posterior's lower end, median and upper end.
+    """
     flags = [each.terminated for each in own if each.terminated is not None]
     predicted = None if estimate.verdict == "unsupported" else estimate.termination_probability
     # A model that is wrong about the return cannot vouch that a policy is safe.
     low, high = estimate.interval
     lowest = min((each.value for each in own if each.terminated is None), default=math.inf)
     usual = min((estimate.quantiles or {}).values(), default=-math.inf)
-    doubted = not low - error <= value <= high + error or lowest < usual - (estimate.value - low) - error
+    doubted = after[0] < low - error or after[1] > high + error
+    doubted = doubted or lowest < usual - (estimate.value - low) - error
     if predicted is None or (doubted and predicted < _LIKELY):
         if not flags or (doubted and len(flags) < len(own) and not any(flags)):
             return None, "unknown"

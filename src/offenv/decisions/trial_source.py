@@ -2,6 +2,7 @@
 
 import json
 import math
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -85,4 +86,6 @@ def _checked(comparison: Comparison) -> Comparison:
             )
     if not np.isfinite(half_widths(comparison)).all():
         raise InputError("The interval of a difference has an impossible number. Compare the policies again.")
-    return comparison
+    # The evidence is most of a comparison's size, and only its own report needs it.
+    slim = {name: replace(each, evidence=None) for name, each in comparison.items()}
+    return Comparison(slim, comparison._ranking)
