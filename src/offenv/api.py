@@ -192,10 +192,12 @@ def ground(sim: SimulatorLike, logs: Source, **options: Unpack[GroundOptions]) -
         return GroundedSimulator(base, Saved.of(base, grounding, screened, mistakes, chosen, traces))
 
 
-def logged_return(name: str, sim: Any, logs: Source, **options: Any) -> tuple[float, float]:
+def logged_return(
+    name: str, policies: Mapping[str, PolicyLike], sim: Any, logs: Source, **options: Any
+) -> tuple[float, float]:
     """Return a logged controller's real mean return and its half-width, for a gate to compare with."""
     checked = check_options(options)
-    study = Study({}, sim, logs, checked)
+    study = Study(policies, sim, logs, checked)
     return mean_return(study.logs, study.objective, name, checked["confidence"])
 
 

@@ -1,7 +1,7 @@
 """The flags of the gate for CI, and how `evaluate` and `compare` apply them."""
 
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -35,7 +35,7 @@ class GatedRequest(Request):
         typer.Option(metavar="NAME", help="Exit with 4 unless it clearly beats that policy or logged one."),
     ] = None
 
-    def gate(self, policies: Collection[str], arguments: Mapping[str, Any]) -> Judge:
+    def gate(self, policies: Mapping[str, Any], arguments: Mapping[str, Any]) -> Judge:
         """Check the gate against the run's `arguments`, and return what judges the run's result."""
         require = self.require and self.require.strip().lower()
         gate = Gate(require, _limits(self.minimum, "--min"), _limits(self.maximum, "--max"), self.better_than)
@@ -45,7 +45,7 @@ class GatedRequest(Request):
         if gate.better_than is not None and gate.better_than not in policies:
             from offenv.api import logged_return
 
-            logged[gate.better_than] = logged_return(gate.better_than, **arguments)
+            logged[gate.better_than] = logged_return(gate.better_than, policies, **arguments)
         return lambda result: gate.judge(result, logged)
 
 

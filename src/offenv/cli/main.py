@@ -69,7 +69,7 @@ def evaluate(
             )
         name = label if name is None and request.names_its_policy() else name
         arguments = request.arguments()
-        judge = request.gate([name or label], arguments)
+        judge = request.gate({name or label: policy}, arguments)
         estimate = offenv.evaluate(policy, name=name, grounded=grounded, **arguments)
     _answer(request, estimate, [estimate], judge(estimate))
 
@@ -86,7 +86,7 @@ def compare(
     with working():
         check_report(request.report, request.paths())
         policies, arguments = request.policies(), request.arguments()
-        judge = request.gate(list(policies), arguments)
+        judge = request.gate(policies, arguments)
         with connected(workers, scheduler) as client:
             estimates = offenv.compare(policies, grounded=grounded, client=client, **arguments)
     _answer(request, estimates, list(estimates.values()), judge(estimates))

@@ -110,11 +110,7 @@ def conclusions(tuning: Tuning) -> list[str]:
     said += (
         ["The verdict is not `supported`, so read the reasons below."] if gain.verdict != "supported" else []
     )
-    if ends := [
-        name
-        for name, (least, most) in tuning.ranges.items()
-        if min(tuning.found[name] - least, most - tuning.found[name]) < _AT_THE_END * abs(tuning.found[name])
-    ]:
+    if ends := [name for name, limits in tuning.ranges.items() if _at_an_end(tuning.found[name], *limits)]:
         said.append(f"The search reached the end of the range of {listed(ends)}.")
     return said
 
@@ -124,3 +120,9 @@ def method(tuning: Tuning) -> str:
     return (
         f"The search used {counted(searched, 'logged episode')}. These estimates use the other {checked:,}."
     )
+
+
+def _at_an_end(value: float, low: float, high: float) -> bool:
+    """A positive range may span decades, so there the value must also be near the end for its size."""
+    size = min(high - low, 5 * value) if low > 0 else high - low
+    return min(value - low, high - value) < _AT_THE_END * size
