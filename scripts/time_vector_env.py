@@ -29,6 +29,7 @@ from offenv.rollouts.metrics import STANDARD_METRICS, Metric
 from offenv.rollouts.run import roll_out
 
 REPEATS = 3  # the fastest counts
+GO1 = {"go1": False, "go1 flailing": True}
 
 
 def generated(name: str, dither: float) -> Task:
@@ -36,7 +37,7 @@ def generated(name: str, dither: float) -> Task:
     return replace(task, policy=replace(task.controllers["aim 1.0"], dither=dither))
 
 
-def go1(models: Path, network: Path) -> Task:
+def go1(models: Path, network: Path, *, flailing: bool) -> Task:
     sys.path.insert(0, str(Path(__file__).parents[1] / "examples" / "go1"))
     import policy
     import stand_in
@@ -44,7 +45,13 @@ def go1(models: Path, network: Path) -> Task:
 
     gentle, bold = policy.variants("A", policy.Network(network))
     robot = stand_in.drawn_robot("A", models, 1000)
-    return Task(task.walking(models), robot, next(iter(bold.values())), gentle, 100)
+    acting = flail if flailing else next(iter(bold.values()))
+    return Task(task.walking(models), robot, acting, gentle, 100)
+
+
+def flail(obs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Like a policy early in training, so that many robots fall."""
+    return rng.normal(0, 1.5, (len(obs), 12))
 
 
 def rates(task: Task, better: offenv.GroundedSimulator, copies: int, batches: int) -> dict[str, Any]:
@@ -96,21 +103,22 @@ def main() -> None:
     }
     parser = argparse.ArgumentParser(description="Time the vector environment beside offenv's rollouts.")
     parser.add_argument("--go1", type=Path, nargs=2, metavar=("MODELS", "POLICY"), help="as in examples/go1")
-    parser.add_argument("--cases", nargs="+", choices=[*cases, "go1"])
+    parser.add_argument("--cases", nargs="+", choices=[*cases, *GO1])
     parser.add_argument("--results", type=Path, default=Path("offenv-results/speed"), help="for groundings")
     arguments = parser.parse_args()
-    cases |= {"go1": partial(go1, *arguments.go1)} if arguments.go1 else {}
+    if arguments.go1:
+        cases |= {name: partial(go1, *arguments.go1, flailing=each) for name, each in GO1.items()}
     if set(names := arguments.cases or cases) - set(cases):
-        parser.error("the case go1 needs --go1")
+        parser.error("the Go1's cases need --go1")
     make_folder(arguments.results)
     rows = []
     for name in names:
-        task, path = cases[name](), arguments.results / f"{name}.npz"
+        task, path = cases[name](), arguments.results / f"{name.split()[0]}.npz"
         if not path.exists():
-            offenv.ground(task.simulator, task.logs(5 if name == "go1" else 20, 1000)).save(path)
+            offenv.ground(task.simulator, task.logs(5 if name in GO1 else 20, 1000)).save(path)
         better = offenv.GroundedSimulator.load(path, task.simulator)
         print(f"{name}: {better!r}", flush=True)
-        for copies, batches in [(64, 1)] if name == "go1" else [(128, 8), (1024, 3)]:
+        for copies, batches in [(64, 2)] if name in GO1 else [(128, 8), (1024, 3)]:
             with serial_algebra():
                 rows.append({"case": name, **rates(task, better, copies, batches)})
     print(f"\nSteps in a core-second.\n\n{markdown(rows)}")

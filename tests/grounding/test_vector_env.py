@@ -131,11 +131,11 @@ def test_one_scene_gives_every_episode_a_new_copy(mode):
 
 @MODES
 def test_a_full_scene_cuts_episodes_short_and_says_so(mode):
-    env = scene_env(3, mode, max_batch=3)
-    with pytest.warns(offenv.InputWarning, match="leaves 0 to replace"):
+    env = scene_env(6, mode, max_batch=6)
+    with pytest.warns(offenv.InputWarning, match="cut short.*at most 1 at once"):
         episodes = play(env, 100)
     assert all(map(follows_the_scenes_equations, episodes))
-    assert sum(each.end == "cut" for each in episodes) > len(episodes) / 3
+    assert sum(each.end == "cut" for each in episodes) > len(episodes) / 2
 
 
 def test_a_hidden_clock_runs_on_in_a_spare_and_the_user_is_told():

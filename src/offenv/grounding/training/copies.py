@@ -14,6 +14,8 @@ from offenv.grounding.training.relay import MOST_SPARES, Relay
 from offenv.simulators.checked import CheckedSimulator
 from offenv.simulators.waiting import Waiting, changes_while_held, how_copies_wait
 
+_MOST_CUT, _ENOUGH = 0.55, 8  # a share of episodes, judged after about this many for each copy
+
 
 class Outcome(NamedTuple):
     """Of one step, with a row for each copy. Those that were idle have zeros, and no new observation."""
@@ -45,7 +47,8 @@ class Copies:
         waiting = how_copies_wait(base)
         self._relay = Relay(self._sim.base, waiting, step_limit, self._sim.copies, self._sim.parameters_of)
         self._sim.base = self._relay
-        self._caveats = _caveats(base, waiting, n, most)
+        self._spares_change = waiting is Waiting.HELD and 1 < n < most and changes_while_held(base)
+        self._ended, self._cut, self._warned = 0, 0, False
         self._state: Any = None
 
     @property
@@ -76,12 +79,10 @@ class Copies:
         terminated, truncated = ran & terminated, ran & (self._steps >= (self._limit or np.inf))
         self.running, cut = ran & ~terminated & ~truncated, np.zeros(self.n, bool)
         if not self.running.all():
-            if self.running.any():
-                while self._caveats:
-                    warn(self._caveats.pop())
-                if not self._relay.has_room_for(int(np.sum(~self.running))):
-                    self.running, cut = cut, self.running
+            if self.running.any() and not self._relay.has_room_for(int(np.sum(~self.running))):
+                self.running, cut = cut, self.running
             self._relay.end(~self.running, terminated & ~truncated)
+            self._warn_once(ran & ~self.running, cut)
         disagreement = self._disagreement
         if not isinstance(self._model, BoxModel):
             disagreement = disagreement[self._model.cells.cell(self.spec, before, action)]
@@ -92,6 +93,27 @@ class Copies:
         self._state = None
         self._relay.close()
 
+    def _warn_once(self, ended: Array, cut: Array) -> None:
+        if self._spares_change and self.running.any():
+            self._spares_change = False
+            warn(
+                "The simulator's hidden state changes while a copy is held at its start, so an episode that "
+                "follows a termination begins unlike a new one. Observe that state, or pass the simulator as "
+                "a Gymnasium environment, or train on one copy."
+            )
+        self._ended, self._cut = self._ended + int(ended.sum()), self._cut + int(cut.sum())
+        if not self._warned and self._ended >= _ENOUGH * (self.n + 1) and self._cut > _MOST_CUT * self._ended:
+            self._warned, few = True, max(self._relay.max_batch // (1 + MOST_SPARES), 1)
+            advice = (
+                f"Ask for at most {few:,} at once, or raise the simulator's max_batch"
+                if few < self.n
+                else "Spares terminate as they wait. Ask for fewer copies, or pass a Gymnasium environment"
+            )
+            warn(
+                f"{self._cut / self._ended:.0%} of episodes were cut short, for want of spare copies to replace "
+                f"those that terminate. A policy may seldom see the late steps. {advice}."
+            )
+
 
 def check_copies(n: int, most: int) -> None:
     if n > most:
@@ -99,23 +121,3 @@ def check_copies(n: int, most: int) -> None:
             f"This simulator runs at most {most:,} at once, and {n:,} copies were asked for. Ask for fewer, "
             "or raise its max_batch."
         )
-
-
-def _caveats(base: CheckedSimulator, waiting: Waiting, n: int, most: int) -> list[str]:
-    """List what the user must be told, once a copy ends before the others."""
-    if waiting is Waiting.ANYWHERE or n == 1:
-        return []
-    caveats = []
-    if most < 2 * n:
-        caveats.append(
-            f"The simulator runs at most {most:,} copies, which leaves {most - n:,} to replace those of the "
-            f"{n:,} that terminate. Once they are used, every episode is cut short, so a policy may seldom "
-            f"see the late steps. Ask for {max(most // (1 + MOST_SPARES), 1):,} copies or fewer."
-        )
-    if waiting is Waiting.HELD and most > n and changes_while_held(base):
-        caveats.append(
-            "The simulator's hidden state changes while a copy is held at its start, so an episode that "
-            "follows a termination begins unlike a new one. Observe that state, or pass the simulator as a "
-            "Gymnasium environment, or train on one copy."
-        )
-    return caveats
