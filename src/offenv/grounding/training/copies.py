@@ -110,8 +110,8 @@ class Copies:
                 else "Spares terminate as they wait. Ask for fewer copies, or pass a Gymnasium environment"
             )
             warn(
-                f"{self._cut / self._ended:.0%} of episodes were cut short, for want of spare copies to replace "
-                f"those that terminate. A policy may seldom see the late steps. {advice}."
+                f"{self._cut / self._ended:.0%} of episodes were cut short, for want of spare copies to "
+                f"replace those that terminate. A policy may seldom see the late steps. {advice}."
             )
 
 
