@@ -1,5 +1,6 @@
 import json
 import sys
+from dataclasses import replace
 from zipfile import ZipFile
 
 import pytest
@@ -9,6 +10,8 @@ import offenv
 from offenv.bench.machines import Feedback, Slider
 from offenv.bench.task import Task
 from offenv.cli.main import app
+from offenv.cli.train import _optimistic
+from offenv.core.metrics import Condition, MetricEstimate
 
 pytest.importorskip("stable_baselines3")
 
@@ -93,3 +96,14 @@ def test_a_missing_extra_is_named(folder, monkeypatch):
     monkeypatch.setitem(sys.modules, "stable_baselines3", None)
     done = run("train")
     assert done.exit_code == 2 and '".[sb3]"' in done.stderr
+
+
+def test_nothing_in_the_estimate_stays_supported():
+    sure = MetricEstimate(0.0, (0.0, 0.01), 0.0, "supported")
+    estimate = offenv.Estimate(1.0, (0.0, 2.0), 1.0, "supported", (), "grounded", 0.9, 1.0, 9, 1.0, 1.0, 9, 0)
+    metrics = {"falls": sure, "effort": replace(sure, verdict="unsupported")}
+    estimate = replace(estimate, metrics=metrics, conditions=(Condition("x", (0, 1), 1.0, 9, metrics),))
+    found = _optimistic(estimate, {"steps": 10, "penalty": 2.0})
+    assert found.verdict == "weak" and "penalty of 2" in found.reasons[0]
+    for each in (found.metrics, found.conditions[0].metrics):
+        assert [metric.verdict for metric in each.values()] == ["weak", "unsupported"]

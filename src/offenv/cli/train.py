@@ -11,9 +11,10 @@ import offenv
 from offenv.cli.outputs import check_own_kind, check_report
 from offenv.cli.request import Grounded, Inputs
 from offenv.cli.shared import takes
-from offenv.cli.terminal import UNSUPPORTED, show, working
+from offenv.cli.terminal import finish, show, working
 from offenv.core.diagnostics import Diagnostic, verdict_of, worst_first
 from offenv.core.errors import InputError, import_extra, warn
+from offenv.core.metrics import MetricEstimate
 from offenv.core.options import Options, check_options
 from offenv.core.results import Estimate
 from offenv.core.words import counted
@@ -63,11 +64,7 @@ def train(
         estimate = _optimistic(offenv.evaluate(policy, sim, logs, grounded=better, **inputs.options), record)
     text = f"The policy is in {path}. To use it, give --policy {path} --allow-pickle.\n\n{estimate}"
     show(text, {**estimate.to_dict(), "training": record}, inputs.as_json)
-    if page is not None:  # after the result has been printed, so that a full disk does not lose it
-        with working():
-            offenv.write_report(estimate, page)
-            print(f"The report is in {page}")
-    raise typer.Exit(UNSUPPORTED * (estimate.verdict == "unsupported"))
+    finish(estimate, page, [estimate])
 
 
 def _checked_outputs(trained: Path | None, page: Path | None, inputs: list[Path]) -> Path:
@@ -153,4 +150,13 @@ def _optimistic(estimate: Estimate, record: dict[str, Any]) -> Estimate:
     )
     found = worst_first([warning, *estimate.diagnostics])
     reasons = tuple(each.message for each in found if each is warning or each.message in estimate.reasons)
+    conditions = tuple(replace(each, metrics=_at_best_weak(each.metrics)) for each in estimate.conditions)
+    estimate = replace(estimate, metrics=_at_best_weak(estimate.metrics), conditions=conditions)
     return replace(estimate, diagnostics=found, reasons=reasons, verdict=verdict_of(found))
+
+
+def _at_best_weak(metrics: dict[str, MetricEstimate]) -> dict[str, MetricEstimate]:
+    return {
+        name: replace(each, verdict="weak") if each.verdict == "supported" else each
+        for name, each in metrics.items()
+    }
