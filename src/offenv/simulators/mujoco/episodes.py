@@ -12,7 +12,7 @@ from offenv.simulators.mujoco.commands import Commands
 from offenv.simulators.mujoco.latency import SPEED_LAG, LaggingSpeeds
 from offenv.simulators.mujoco.library import NO_STAGE, Data
 from offenv.simulators.mujoco.observer import Observer
-from offenv.simulators.mujoco.physics import Copies, Physics
+from offenv.simulators.mujoco.physics import Coordinates, Copies, Physics
 
 
 @dataclass(frozen=True)
@@ -105,6 +105,9 @@ class Episodes:
                 setup.sync(data, physical[row])
         elif changed.any():
             observer.place(copies, self._probe, np.flatnonzero(changed), self._reading[changed])
+
+    def coordinates(self) -> Coordinates:
+        return self._copies.coordinates()
 
     def write_to(self, data: Data, row: int) -> None:
         self._copies.batch.get_data(row, data)

@@ -157,7 +157,7 @@ class MujocoSimulator:
         return state
 
     def _show_state(self, state: "Episodes") -> Any:
-        return state._copies.coordinates()
+        return state.coordinates()
 
     def _render(self, cameras: MujocoCameras, obs: Array) -> dict[str, Array]:
         return cameras.render(len(obs), self._setup.posed(np.array(obs, np.float64)).write_to)
