@@ -139,7 +139,8 @@ def test_the_text_shows_the_numbers_and_then_the_verdict(estimate):
     )
     made = replace(made, quantiles={0.05: 2.0, 0.95: 19.0}, lower_tail_mean=1.5, termination_probability=0.25)
     made = replace(made, uncertainty=Uncertainty({"rollouts": 0.3, "held_out": 0.01, "rivals": 0.6}, 9, 10.0))
-    assert str(made).splitlines() == [
+    ends = replace(made.metrics["termination"], value=0.25, interval=(0.2, 0.31))
+    assert str(replace(made, metrics={"termination": ends}, conditions=())).splitlines() == [
         "Predicted return 12.35   90% interval 11.00 to 13.50",
         "Simulator alone  20.00",
         "The logs' own    -3.00   mean of 12 episodes",
@@ -150,8 +151,9 @@ def test_the_text_shows_the_numbers_and_then_the_verdict(estimate):
         "The standard error comes from rival models 0.6 and rollout noise 0.3.",
         "",
         "Nine single episodes in ten return 2.00 to 19.00, and the worst tenth average 1.50.",
-        "25.0% terminate.",
+        "The chance of termination is 25.0% (20.0% to 31.0%).",
     ]
+    assert "25.0% terminate." in str(replace(made, metrics={}))  # as a stored result may be
 
 
 def test_an_unsupported_answer_leads_with_that_and_not_with_its_number(estimate):

@@ -129,7 +129,7 @@ def test_a_fall_that_no_log_shows_gets_an_upper_bound():
     logs = [each for each in task.logs(25, 0) if not each.terminations.any()][:20]
     found = evaluate(logs=logs)
     assert found.metrics["termination"].value == 0 and 0.02 < found.metrics["termination"].interval[1] < 0.06
-    assert "under 4.8%" in str(found)
+    assert "termination is under 4.8%" in " ".join(str(found).split())
 
 
 def test_real_falls_of_the_policy_itself_overrule_the_model():

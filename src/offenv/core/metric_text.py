@@ -33,11 +33,11 @@ def bounds(metric: MetricEstimate) -> str:
     return " to ".join(map(metric.spell, metric.interval))
 
 
-def cell(metric: MetricEstimate) -> str:
+def cell(metric: MetricEstimate, with_doubt: bool = True) -> str:
     """Spell the value, its interval and any doubt, for a table that has one cell for them."""
     value = predicted(metric)
     value += f" ({bounds(metric)})" if value == metric.spell(metric.value) else ""
-    return f"{value}, weak" if metric.verdict == "weak" else value
+    return f"{value}, weak" if with_doubt and metric.verdict == "weak" else value
 
 
 def shown(metrics: Mapping[str, MetricEstimate]) -> list[str]:

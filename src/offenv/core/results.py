@@ -8,7 +8,7 @@ from typing import Any
 from offenv.core import metric_text, notebook, text
 from offenv.core.diagnostics import Diagnostic, Verdict
 from offenv.core.errors import InputError
-from offenv.core.metrics import RETURN, Condition, MetricEstimate, spell_range, worst_of
+from offenv.core.metrics import RETURN, TERMINATION, Condition, MetricEstimate, spell_range, worst_of
 from offenv.core.parameter_text import findings
 from offenv.core.parameters import Contribution, FittedParameter
 from offenv.core.uncertainty import Uncertainty
@@ -172,7 +172,9 @@ def single_episodes(estimate: Estimate) -> str | None:
     if quantiles is None or tail is None or estimate.verdict == "unsupported":
         return None
     number = f"{{:.{decimals_for(*quantiles.values(), tail)}f}}".format
-    ending = f" {chance:.1%} terminate." if chance and not estimate.metrics else ""
+    ending = f" {chance:.1%} terminate." if chance else ""
+    if (ends := estimate.metrics.get(TERMINATION)) is not None:
+        ending = f" The chance of termination is {metric_text.cell(ends, with_doubt=False)}."
     return (
         f"Nine single episodes in ten return {number(quantiles[0.05])} to {number(quantiles[0.95])}, and the "
         f"worst tenth average {number(tail)}.{ending}"
@@ -180,9 +182,10 @@ def single_episodes(estimate: Estimate) -> str | None:
 
 
 def metric_sections(estimate: Estimate) -> list[metric_text.Section]:
-    """The conditions are left out when the logs cannot tell, as single episodes are."""
-    conditions = () if estimate.verdict == "unsupported" else estimate.conditions
-    return metric_text.sections(estimate.metrics, conditions, estimate.confidence)
+    """Termination alone needs no table. It and the conditions are left out when the logs cannot tell."""
+    guess = estimate.verdict == "unsupported"
+    metrics = {} if len(estimate.metrics) == 1 and (guess or single_episodes(estimate)) else estimate.metrics
+    return metric_text.sections(metrics, () if guess else estimate.conditions, estimate.confidence)
 
 
 def sources_of_error(estimate: Estimate) -> str | None:
