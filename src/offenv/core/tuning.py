@@ -105,7 +105,9 @@ def conclusions(tuning: Tuning) -> list[str]:
     if found.verdict == "unsupported":
         return ["Keep the starting settings. These logs cannot tell how the settings found would do."]
     if not tuning.improved:
-        return [f"Keep the starting settings. The settings found may be no better: they gain {gained}."]
+        kept = f"Keep the starting settings. The settings found may be no better: they gain {gained}."
+        advice = "Real episodes of the starting settings may decide it. Log some, and give their `name`."
+        return [kept, advice] if gain.value > 0 and not tuning.comparison[START].own_returns else [kept]
     said = [f"Use the settings found. They raise the real return by {gained}."]
     said += (
         ["The verdict is not `supported`, so read the reasons below."] if gain.verdict != "supported" else []

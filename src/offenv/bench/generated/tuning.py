@@ -18,9 +18,15 @@ from offenv.decisions.search import SearchSpace, Settings, maximise
 from offenv.policies.open import open_policy
 from offenv.simulators.open import open_simulator
 
+_REPORTED, _DEVELOPMENT = (
+    ("tanks", "crane", "car", "biped"),
+    ("cart", "pendulum", "quadrotor", "motor", "pogo"),
+)
+# The families, the first repeat, and whether the logs hold the starting policy itself or a dithered version.
 TUNING_SUITES = {
-    "tuning": ("tanks", "crane", "car", "biped"),
-    "tuning-development": ("cart", "pendulum", "quadrotor", "motor", "pogo"),
+    "tuning": (_REPORTED, 15, True),
+    "tuning-dithered": (_REPORTED, 0, False),
+    "tuning-development": (_DEVELOPMENT, 0, True),
 }
 _RANGES = {"aim": (1.0, 0.3, 1.5), "stiffness": (1.0, 0.25, 4.0), "damping": (1.0, 0.25, 4.0)}
 _SEEDS, _NOTHING_TO_GAIN = 15, 5  # one run in so many starts from the best settings for the stand-in
@@ -29,11 +35,14 @@ _GENERATIONS, _SEARCH_EPISODES, _TRUTH_EPISODES = 30, 128, 20_000
 
 
 def run_tuning(name: str, episodes: int | None, seeds: int | None, store: Store) -> Outcome:
-    families = TUNING_SUITES[name]
-    keys = [(family, repeat, episodes) for repeat, family in product(range(seeds or _SEEDS), families)]
-    runs = store.records("tuning", _run, keys, f"Benchmark {name}")
+    families, first, own = TUNING_SUITES[name]
+    repeats = range(first, first + (seeds or _SEEDS))
+    keys = [(family, repeat, episodes) for repeat, family in product(repeats, families)]
+    runs = store.records(name, partial(_run, own), keys, f"Benchmark {name}")
     rows = [tuning_row(family, [run for run in runs if run["family"] == family]) for family in families]
-    rows.append(tuning_row("all", runs) | {"share_of_the_gain": None})  # the families' units differ
+    rows.append(
+        tuning_row("all", runs) | dict.fromkeys(("share_of_the_gain", "share_if_always_changed"))
+    )  # the families' units differ
     return Outcome(markdown(rows), {"format_version": FORMAT_VERSION, "task": name, "rows": rows})
 
 
@@ -70,13 +79,16 @@ def tuning_row(label: str, runs: Sequence[dict[str, Any]]) -> dict[str, Any]:
         "runs": len(runs),
         "changed": sum(run["improved"] for run in runs),
         "share_of_the_gain": sum(run["real_gain"] for run in runs) / possible if possible else None,
+        "share_if_always_changed": sum(run["real_gain_of_found"] for run in runs) / possible
+        if possible
+        else None,
         "made_worse": sum(run["real_gain"] < 0 for run in runs),
         "changed_and_below_the_bound": sum(r["improved"] and r["real_gain"] < r["lower_bound"] for r in runs),
         "found_below_the_bound": sum(run["real_gain_of_found"] < run["lower_bound"] for run in runs),
     }
 
 
-def _run(family: str, repeat: int, episodes: int | None) -> dict[str, Any]:
+def _run(own: bool, family: str, repeat: int, episodes: int | None) -> dict[str, Any]:
     seed = Cell(family, "auto", 0, repeat).seed
     task = draw(family, seed).tasks["a"]
     make_policy, real = partial(replace, task.policy, dither=0.0), open_simulator(task.real)
@@ -92,7 +104,15 @@ def _run(family: str, repeat: int, episodes: int | None) -> dict[str, Any]:
     start = best if repeat % _NOTHING_TO_GAIN == _NOTHING_TO_GAIN - 1 else start
     settings = {name: (start[name], low, high) for name, (_, low, high) in _RANGES.items()}
     # A team that tunes has run its starting settings, which is how it knows that they disappoint.
-    controllers = {**task.controllers, "start": make_policy(**start, dither=_DITHER)}
+    controllers = {**task.controllers, "start": make_policy(**start, dither=0.0 if own else _DITHER)}
     logs = replace(task, controllers=controllers).logs(episodes or _EPISODES, seed)
-    tuned = tune(make_policy, settings, task.simulator, logs, horizon=task.horizon, seed=seed)
+    tuned = tune(
+        make_policy,
+        settings,
+        task.simulator,
+        logs,
+        horizon=task.horizon,
+        seed=seed,
+        name="start" if own else None,
+    )
     return {"family": family, **scored(tuned, best, partial(value, real, _TRUTH_EPISODES))}
