@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
@@ -58,11 +59,14 @@ def test_saving_a_stored_grounding_again_loses_nothing(name, tmp_path):
 )
 def test_a_stored_result_keeps_every_number(kind, name):
     def check(found, stored):
-        if not isinstance(stored, dict):
+        if isinstance(stored, dict):
+            for key in stored:  # later versions add keys
+                check(found[key], stored[key])
+        elif isinstance(stored, list):
+            for pair in zip(found, stored, strict=True):
+                check(*pair)
+        else:
             assert found == stored
-            return
-        for key in stored:  # later versions add keys
-            check(found[key], stored[key])
 
     stored = json.loads((DATA / f"{name}.json").read_text())
     check(kind.from_dict(stored).to_dict(), stored)
@@ -98,6 +102,7 @@ def test_the_page_lists_every_key_of_a_result():
         name: set(kind.from_dict(json.loads((DATA / f"{name}-v1.json").read_text())).to_dict())
         for name, kind in kinds.items()
     }
+    written["tuning"] = {"improved", *(each.name for each in fields(offenv.Tuning))}
     assert documented("Results") == {name: keys - {"format_version"} for name, keys in written.items()}
 
 

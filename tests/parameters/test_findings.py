@@ -97,9 +97,9 @@ def test_parameters_that_trade_off_have_one_part(estimates):
 def test_a_dear_simulator_lumps_parameters_to_stay_within_the_allowance(
     better, step_cost, sizes, monkeypatch
 ):
-    monkeypatch.setattr(
-        "offenv.estimators.grounded.multi_step_error", lambda *_: None
-    )  # it runs the best fit too
+    # These two run the best fit too, on allowances of their own.
+    monkeypatch.setattr("offenv.estimators.grounded.multi_step_error", lambda *_: None)
+    monkeypatch.setattr("offenv.trust.sensitivity._effects", lambda *_: {})
 
     class Dear(Pendulum):
         def step(self, state, action, rng):

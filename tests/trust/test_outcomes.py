@@ -21,8 +21,8 @@ def test_single_episodes_turn_out_as_on_the_real_system():
     assert found.lower_tail_mean == pytest.approx(returns[:1000].mean(), abs=0.35)
     for level, quantile in found.quantiles.items():
         assert np.mean(returns <= quantile) == pytest.approx(level, abs=0.025)
-    assert f"{found.termination_probability:.1%} terminate" in str(found)
-    assert "terminate" not in str(replace(found, verdict="unsupported"))
+    assert f"chance of termination is {found.termination_probability:.1%}" in " ".join(str(found).split())
+    assert "termination" not in str(replace(found, verdict="unsupported"))
 
 
 def test_a_method_that_only_reweights_gives_none():
