@@ -74,6 +74,7 @@ def evaluate(
         logs: A path, the result of `read_logs`, or a list of episodes of the real system.
         name: The policy's name in the logs, if they hold episodes of it.
         grounded: What `ground` returned for this simulator and these logs, or its file. It is not refitted.
+            With the method "beta-dice", it takes the simulator's place as the guide of the weights.
     """
     study = Study({_name(name): policy}, sim, logs, check_options(options), grounded)
     return study.estimate([Fold([name])], ThisProcess())[name][0]

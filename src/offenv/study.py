@@ -98,7 +98,7 @@ class Study:
         self._sim, self._policies = sim, {name: recognised(policy) for name, policy in policies.items()}
         saved, saved_name = None, None
         if grounded is not None:
-            if options["method"] not in ("auto", "grounded"):
+            if options["method"] not in ("auto", "grounded", "beta-dice"):
                 raise InputError(
                     f"The method {options['method']!r} uses no grounded simulator. Leave one out."
                 )

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from offenv.core.errors import InputError
 from offenv.core.options import check_options
 from offenv.core.results import Estimate
 from offenv.estimators.names import check_method
@@ -10,6 +11,13 @@ from offenv.estimators.names import check_method
 FORMAT_VERSION = 1
 # The tests, and the work on the defaults, use seeds below this one.
 _FIRST_SEED = 1000
+GUIDED = "beta-dice+grounded"
+_EXTRAS: dict[str, dict[str, Any]] = {
+    "quick": {"quick": True},
+    "no-parameters": {"parameters": {}},
+    "logged": {"readout": "logged"},
+    "simulator": {"readout": "simulator"},
+}
 
 
 @dataclass(frozen=True)
@@ -52,10 +60,16 @@ class Measured:
         return 1 - self.estimate.gamma or 1 / (self.estimate.horizon or 1)
 
 
-def options_of(method: str, gamma: float) -> dict[str, Any]:
-    """`evaluate`'s options for a name such as "beta-gradientdice+tanh+simulator"."""
-    name, *extras = method.split("+")
-    options = {"readout" if e in ("logged", "simulator") else "beta": e for e in extras if e != "quick"}
-    options = {"method": name, "quick": "quick" in extras, **options}
+def options_of(method: str, gamma: float, *, may_be_guided: bool = False) -> dict[str, Any]:
+    """`evaluate`'s options for a name such as "beta-gradientdice+tanh+simulator".
+
+    A benchmark that `may_be_guided` passes a grounded simulator to `GUIDED` itself.
+    """
+    if method == GUIDED and not may_be_guided:
+        raise InputError(f"Only the paper's tasks run {GUIDED!r}. Choose another method.")
+    name, *extras = ["beta-dice"] if method == GUIDED else method.split("+")
+    options: dict[str, Any] = {"method": name, "quick": False}
+    for extra in extras:
+        options |= _EXTRAS.get(extra, {"beta": extra})
     check_method(check_options({"gamma": gamma, **options}))
     return options

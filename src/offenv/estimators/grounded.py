@@ -58,7 +58,7 @@ def prepare(problem: Problem) -> Estimator:
         others = math.hypot(spread.resampling, spread.rivals, replayed)
         rollouts = simulated
         if model.corrects:
-            rollouts = _run(problem, policy, corrected, budget.corrected_rollouts, others)
+            rollouts = run_corrected(problem, policy, corrected, budget.corrected_rollouts, others)
         earnings = Earnings.of_rollouts(rollouts.occupancy, rollouts.returns)
         scale = return_scale(problem.objective, logged_earnings, earnings)
         # The policy's own real episodes are weighed against the model later, and must not count twice.
@@ -81,7 +81,7 @@ def prepare(problem: Problem) -> Estimator:
                 return rollouts
             if not physics.corrects:
                 return simulated
-            return _run(problem, policy, physics.wrap(base), budget.rivals, others)
+            return run_corrected(problem, policy, physics.wrap(base), budget.rivals, others)
 
         return RawEstimate(
             rollouts.value + bias,
@@ -106,9 +106,10 @@ def prepare(problem: Problem) -> Estimator:
     return estimate
 
 
-def _run(
-    problem: Problem, policy: Policy, sim: BatchedSimulator, allowance: float, other_error: float
+def run_corrected(
+    problem: Problem, policy: Policy, sim: BatchedSimulator, allowance: float, other_error: float = 0.0
 ) -> Rollouts:
+    """Roll out in a corrected simulator, until the noise is small, or little beside `other_error`."""
     return roll_out(
         policy,
         sim,

@@ -42,11 +42,12 @@ def run_metrics(episodes: int | None, seeds: int | None, store: Store) -> Outcom
         size = episodes or drawn.episodes
         groups.append([Cell(f"metrics-{family}", "auto", size, repeat, target=name) for name in drawn.tasks])
     pairs: dict[tuple[str, str], list[tuple[MetricEstimate, float]]] = {}
-    for run in store.measure(_Metrics(), groups, "Benchmark metrics"):
-        family = _family(run.cell)
-        task = draw(family, run.cell.seed).tasks[str(run.cell.target)]
-        for name, truth in task.true_means(functions_of(family), _TRUTH_EPISODES).items():
-            for label in (family, "all"):
+    runs = store.measure(_Metrics(), groups, "Benchmark metrics")
+    keys = [(_family(run.cell), run.cell.seed, run.cell.target) for run in runs]
+    truths = store.records("true-metrics", _true_metrics, keys, "Finding the true metrics")
+    for run, true_metrics in zip(runs, truths, strict=True):
+        for name, truth in true_metrics.items():
+            for label in (_family(run.cell), "all"):
                 pairs.setdefault((name, label), []).append((run.estimate.metrics[name], truth))
     order = product(("effort", "tracking_error", TERMINATION), (*_GOALS, "all"))
     rows = [{"metric": name, "family": family, **metric_row(pairs[name, family])} for name, family in order]
@@ -66,6 +67,10 @@ def metric_row(pairs: Sequence[tuple[MetricEstimate, float]]) -> dict[str, Any]:
         "median_half-width": median((each.interval[1] - each.interval[0]) / 2 for each, _ in pairs),
         "unsupported": sum(each.verdict == "unsupported" for each, _ in pairs),
     }
+
+
+def _true_metrics(family: str, seed: int, target: str) -> dict[str, float]:
+    return draw(family, seed).tasks[target].true_means(functions_of(family), _TRUTH_EPISODES)
 
 
 def _family(cell: Cell) -> str:

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
 from offenv.api import evaluate, ground
-from offenv.bench.cells import Cell, Measured, options_of
+from offenv.bench.cells import GUIDED, Cell, Measured, options_of
 from offenv.bench.paper.experiment import Experiment
 from offenv.bench.store import Key, Store
 from offenv.bench.task import Task
@@ -25,11 +26,11 @@ def _data_set(cell: Cell) -> tuple[object, ...]:
 
 
 class _Cells:
-    """Keeps the latest data set and its grounding, which its targets share. Cells come in that order."""
+    """Keeps the latest data set and its groundings, which cells share. They come in that order."""
 
     def __init__(self, experiment: Experiment) -> None:
         self._experiment, self._data_set, self._logs = experiment, (), Logs([])
-        self._grounded: GroundedSimulator | None = None
+        self._grounded: dict[bool, GroundedSimulator] = {}  # by whether parameters are fitted
 
     def truth_key(self, cell: Cell) -> Key:
         return cell.system, cell.gap, cell.target
@@ -46,14 +47,19 @@ class _Cells:
 
     def _estimate(self, cell: Cell) -> Estimate:
         task = self._task(cell)
-        options, sim = options_of(cell.method, task.gamma), open_simulator(task.simulator)
+        options, sim = options_of(cell.method, task.gamma, may_be_guided=True), open_simulator(task.simulator)
         if self._data_set != _data_set(cell):
-            self._data_set, self._grounded = _data_set(cell), None
+            self._data_set, self._grounded = _data_set(cell), {}
             self._logs = self._experiment.logs(task, cell.episodes, cell.seed)
             if sim.can_score:  # targets may differ in their goal, and so in their rewards
                 self._logs = Logs(replace(episode, rewards=None) for episode in self._logs)
-        if options["method"] in ("auto", "grounded") and not options["quick"] and sim.can_sync:
-            self._grounded = self._grounded or ground(task.simulator, self._logs, seed=cell.seed)
-            options["grounded"] = self._grounded
+        grounds = options["method"] in ("auto", "grounded") and not options["quick"] and sim.can_sync
+        if grounds or cell.method == GUIDED:
+            options["grounded"] = self._grounding(task, cell.seed, options.get("parameters"))
         options |= {"gamma": task.gamma, "horizon": task.horizon, "seed": cell.seed}
         return evaluate(task.policy, task.simulator, self._logs, **options)
+
+    def _grounding(self, task: Task, seed: int, parameters: Any) -> GroundedSimulator:
+        if (fitted := parameters is None) not in self._grounded:
+            self._grounded[fitted] = ground(task.simulator, self._logs, seed=seed, parameters=parameters)
+        return self._grounded[fitted]

@@ -3,16 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from offenv.bench.cells import Cell
+from offenv.bench.cells import GUIDED, Cell
 from offenv.bench.paper import cartpole, halfcheetah, reacher, taxi
 from offenv.bench.paper.kinova import experiment as kinova
 from offenv.estimators.names import NAMES
 
 FIVE = ("taxi", "cartpole", "reacher", "halfcheetah", "kinova")
+COLUMNS = (*FIVE[:3], *reacher.OTHER_LINKS, *FIVE[3:])
 EXPERIMENTS = {
     "taxi": taxi.EXPERIMENT,
     "cartpole": cartpole.EXPERIMENT,
     "reacher": reacher.EXPERIMENT,
+    **reacher.OTHER_LINKS,
     "halfcheetah": halfcheetah.EXPERIMENT,
     "kinova": kinova.EXPERIMENT,
     "kinova-gazebo": kinova.IN_GAZEBO,
@@ -22,6 +24,8 @@ STANDARD, FEW = 200, 10  # episodes
 # `grounded` is what `auto` picks here. The last row is the paper's own recipe.
 METHODS = (
     *(name for name in NAMES if name != "grounded"),
+    "auto+no-parameters",
+    GUIDED,
     "beta-gradientdice+simulator",
     "beta-gradientdice+tanh+simulator",
 )

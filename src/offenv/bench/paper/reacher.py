@@ -1,5 +1,6 @@
 """Gymnasium's Reacher, whose real links have another length."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -51,3 +52,8 @@ EXPERIMENT = Experiment(
     gap_percent=lambda link: 100 * (1 - link / _LINK),
     gap_label="Links, % shorter than the simulator's",
 )
+# The paper's other lengths. At 0.075 m the gap's gains and losses nearly cancel in the return.
+OTHER_LINKS = {
+    f"reacher-{link}": replace(EXPERIMENT, title=f"Reacher, {link} m", gap=link, deltas=(), gaps=())
+    for link in (0.05, 0.125)
+}

@@ -9,9 +9,9 @@ from offenv.bench.cells import FORMAT_VERSION, Measured, options_of
 from offenv.bench.paper import figures, tables
 from offenv.bench.paper.measuring import measure_cells
 from offenv.bench.paper.plan import (
+    COLUMNS,
     EXPERIMENTS,
     FEW,
-    FIVE,
     METHODS,
     STANDARD,
     SWEPT_METHODS,
@@ -33,12 +33,12 @@ def run_paper(
     pictures: Path | None,
     client: Any,
 ) -> Outcome:
-    tasks, sizes = FIVE if name == "all" else (name,), (episodes,) if episodes else (STANDARD, FEW)
+    tasks, sizes = COLUMNS if name == "all" else (name,), (episodes,) if episodes else (STANDARD, FEW)
     for task in tasks:  # a wrong name or a missing extra should not wait for hours to be found
         experiment = EXPERIMENTS[task]
         sample = experiment.tasks(experiment.gap, experiment.delta)[experiment.swept_target]
         for method in methods or ():
-            options_of(method, sample.gamma)
+            options_of(method, sample.gamma, may_be_guided=True)
         open_simulator(sample.simulator)
     if pictures is not None:
         import_extra("matplotlib", "plot", "Drawing figures")

@@ -1,6 +1,7 @@
 """The `beta-dice` method: reweight the logs, then decide how much of the result to believe."""
 
 import math
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -12,6 +13,7 @@ from offenv.core.seeds import stream
 from offenv.estimators.beta_dice.reweighting import believed_share, effective_number, usable_rows
 from offenv.estimators.beta_dice.smooth import reweight_smoothly
 from offenv.estimators.beta_dice.table import reweight_table
+from offenv.estimators.grounded import run_corrected
 from offenv.estimators.problem import Estimator, Problem, RawEstimate
 from offenv.rollouts.run import Rollouts
 
@@ -21,11 +23,27 @@ _MOST_FREEDOM = 30.0
 MEMORY = Diagnostic(
     "policy-memory", "The policy has memory, which the weights see only through the action it would take."
 )
+_GUIDED = Diagnostic(
+    "guided",
+    "The grounded simulator took the simulator's place: the weights start from its rollouts, and correct its "
+    "value.",
+    "note",
+)
 
 
 def prepare(problem: Problem) -> Estimator:
-    """Return the estimator of a policy's value. All of its work depends on the policy."""
-    return partial(_estimate, problem)
+    """Return the estimator of a value. A grounding, if one was given, takes the simulator's place."""
+    grounding = problem.fits.get("grounding")
+    if grounding is None or not grounding.model.corrects:
+        return partial(_estimate, problem)
+    guided = replace(problem, sim=grounding.model.wrap(problem.sim))
+
+    def estimate(policy: Policy, simulated: Rollouts) -> RawEstimate:
+        rollouts = run_corrected(problem, policy, guided.sim, problem.budget.corrected_rollouts)
+        found = _estimate(guided, policy, rollouts)
+        return replace(found, diagnostics=(_GUIDED, *found.diagnostics))
+
+    return estimate
 
 
 def _estimate(problem: Problem, policy: Policy, rollouts: Rollouts) -> RawEstimate:
