@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-all lint clean
+.PHONY: demo test test-all test-slow lint clean
 
 demo: .venv/.runtime
 	$(BIN)/offenv demo
@@ -11,6 +11,9 @@ test: .venv/.dev
 
 test-all: .venv/.dev-torch
 	$(MAKE) test
+
+test-slow: .venv/.dev
+	$(BIN)/pytest -n 2 -m slow
 
 # pyright needs PyTorch's types.
 lint: .venv/.dev-torch

@@ -150,8 +150,8 @@ def test_the_text_shows_the_numbers_and_then_the_verdict(estimate):
         "",
         "The standard error comes from rival models 0.6 and rollout noise 0.3.",
         "",
-        "Nine single episodes in ten return 2.00 to 19.00, and the worst tenth average 1.50.",
-        "The chance of termination is 25.0% (20.0% to 31.0%).",
+        "Nine single episodes in ten return 2.00 to 19.00, and the worst tenth average 1.50. The",
+        "chance of termination is 25.0% (20.0% to 31.0%).",
     ]
     assert "25.0% terminate." in str(replace(made, metrics={}))  # as a stored result may be
 

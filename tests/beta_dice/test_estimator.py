@@ -44,6 +44,7 @@ def test_tabular_errors_shrink_as_the_logs_grow(name):
     assert many < min(0.04, few / 3)
 
 
+@pytest.mark.slow
 def test_errors_shrink_with_random_continuous_dynamics():
     task = EXACT_TASKS["linear-noisy"]()
     few, many = relative_error(task, 10, seeds=3), relative_error(task, 1500, seeds=1)

@@ -72,7 +72,18 @@ class OneHot:
         return state, np.eye(8)[state], reward, terminated
 
 
-@pytest.mark.parametrize("method", [name for name in METHODS if name not in ("residual", "beta-dice")])
+@pytest.mark.parametrize(
+    "method",
+    [
+        # Each DICE objective runs either with beta or without it.
+        pytest.param(
+            name,
+            marks=[pytest.mark.slow] if name in ("beta-dualdice", "beta-gendice", "gradientdice") else [],
+        )
+        for name in METHODS
+        if name not in ("residual", "beta-dice")
+    ],
+)
 def test_networks_and_smooth_features(method):
     task, logs = problem("terminating")
     logs = [replace(episode, observations=np.eye(8)[episode.observations]) for episode in logs]

@@ -176,6 +176,7 @@ def test_exogenous_columns_are_never_corrected():
     assert found[:, 0] == pytest.approx(base[:, 0] + 0.01, abs=1e-5)
 
 
+@pytest.mark.slow
 def test_shorter_links_are_not_taken_for_weaker_motors():
     """They weaken the joints' faint coupling by a quarter, which a gain of 0.75 would mimic."""
     task = EXPERIMENTS["reacher"].tasks(0.075, 0.5)["0.0"]

@@ -56,7 +56,13 @@ def test_a_right_simulator_is_left_alone(name):
 
 
 @pytest.mark.parametrize(
-    "name", ["tabular-terminating", "tabular-rewards", "linear-noisy", "linear-discounted"]
+    "name",
+    [
+        "tabular-terminating",
+        "tabular-rewards",
+        "linear-noisy",
+        pytest.param("linear-discounted", marks=pytest.mark.slow),
+    ],
 )
 def test_errors_shrink_as_the_logs_grow(name):
     task = EXACT_TASKS[name]()
