@@ -4,7 +4,10 @@ Few of a model's values are far off, so the search moves few. One that moved the
 those that matter little wherever chance put them, and a low torque limit is a local minimum.
 """
 
+from typing import Any
+
 import numpy as np
+from scipy.optimize import minimize_scalar
 
 from offenv.core.arrays import Array
 from offenv.grounding.box.identification.space import Space
@@ -18,6 +21,7 @@ _MOVES = 4  # the most promising of a sweep, which are then tried on all the win
 _CLEAR = 1.0  # standard errors by which a move must gain
 # Errors below this share of the present square count alike: in a minibatch a joint may be still.
 _COARSE = 0.05
+_LINE_SEARCH_REPLAYS = 16
 
 
 def search_globally(
@@ -40,6 +44,24 @@ def search_globally(
         if point is before or windows.spent + size * per_window > end:
             break
     return point, errors
+
+
+def best_single_change(windows: Windows, space: Space, point: Array) -> Array:
+    """Return the best point that leaves all but one coordinate nominal, by Brent's method.
+
+    That coordinate is the one whose value in `point`, which must not be all nominal, fits best alone.
+    """
+    moved = np.flatnonzero(point)
+    alone = np.diag(point)[moved]
+    at = moved[np.argmin(windows.loss(windows.errors(space.values(alone))))]
+    direction = 1.0 * (np.arange(len(space)) == at)
+
+    def loss(value: float) -> float:
+        return float(windows.loss(windows.errors(space.values(value * direction[None]))[0]))
+
+    bounds = (0, space.high[at]) if point[at] > 0 else (space.low[at], 0)
+    found: Any = minimize_scalar(loss, bounds=bounds, options={"maxiter": _LINE_SEARCH_REPLAYS})
+    return found.x * direction
 
 
 def _promising_moves(

@@ -11,7 +11,7 @@ from offenv.core.progress import stage
 from offenv.grounding.box.data import FitData
 from offenv.grounding.box.identification.findings import Finding, findings_of
 from offenv.grounding.box.identification.gauss_newton import GaussNewton
-from offenv.grounding.box.identification.global_search import search_globally
+from offenv.grounding.box.identification.global_search import best_single_change, search_globally
 from offenv.grounding.box.identification.posterior import Posterior
 from offenv.grounding.box.identification.space import Scales, Space
 from offenv.grounding.box.identification.splitting import choose_splits
@@ -55,6 +55,7 @@ def identify(data: FitData, rng: np.random.Generator) -> Identified:
         fit, all_split = _split(fit, (_GLOBAL + _SHARED + _SPLITTING) * allowance - windows.spent)
         if fit.space.split or len(fit.linearised) < len(windows) or not fit.converged:
             fit.refine((_GLOBAL + _SHARED + _SPLITTING + _SPLIT) * allowance - windows.spent)
+        fit = _or_single_change(fit, space, point, _SHARED * allowance)
         posterior = Posterior.of(fit.quadratic()).narrowed(fit)
         changed = _beats_nominal(fit, posterior)
         draws = fit.space.values(posterior.draw_members(fit, rng))[:, : len(declared)] if changed else None
@@ -94,6 +95,26 @@ def _without_needless_nuisance(fit: GaussNewton, allowance: float) -> GaussNewto
             fit = fit.moved_to(space.fixing(DELAY))
             fit.refine(allowance)
     return fit
+
+
+def _or_single_change(fit: GaussNewton, space: Space, searched: Array, allowance: float) -> GaussNewton:
+    """Start again from one changed group, if that alone fits clearly better than all of them together.
+
+    On precise logs the right value lies in a narrow well. Among contacts, Gauss-Newton can stall beside it,
+    where other parameters nearly make up for it.
+    """
+    if not searched.any():
+        return fit
+    windows = fit.windows
+    point = best_single_change(windows, space, searched)
+    gain, error = windows.excess(fit.errors, windows.errors(space.values(point[None]))[0])
+    if gain < SMALLEST_GAIN * windows.rows / 2 or not significant(gain, error, _CLEAR):
+        return fit
+    single = GaussNewton(windows, space, point)
+    if not point[space.group == DELAY].any():
+        single = single.moved_to(space.fixing(DELAY))
+    single.refine(allowance)
+    return single
 
 
 def _split(fit: GaussNewton, allowance: float) -> tuple[GaussNewton, Posterior | None]:

@@ -18,6 +18,7 @@ _BISECTIONS = 3  # to find where a flat coordinate begins to matter
 _CLEAR = 2.0  # standard errors by which a draw must fit worse than expected, to be refused
 # What a refused draw is shrunk by in turn: its steps along the other coordinates, and along the flat ones.
 _LADDER = ((1.0, 1.0), (0.5, 1.0), (0.2, 1.0), (0.2, 0.3))
+_LAST_RESORTS = ((0.0, 0.3), (0.0, 0.0))  # for a draw that then still doubles the squared errors
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,12 +90,22 @@ class Posterior:
             np.empty((MEMBERS, len(point))),
         )
         waiting = np.arange(MEMBERS)
-        for rung in _LADDER:
+        for rung in (*_LADDER, *_LAST_RESORTS):
             shares = np.where(self.flat, rung[1], rung[0])
             points[waiting] = np.clip(point + steps[waiting] * shares, self.low, self.high)
-            if rung == _LADDER[-1] or not len(waiting := waiting[~self._fits(fit, points[waiting] - point)]):
+            accepts = self._fits if rung in _LADDER[:-1] else self._under_twice_the_error
+            if not any(rung) or not len(waiting := waiting[~accepts(fit, points[waiting] - point)]):
                 break
         return points
+
+    def _under_twice_the_error(self, fit: GaussNewton, steps: Array) -> Array:
+        """Return whether each step leaves the squared errors under twice the fit's, in a typical column.
+
+        On precise logs with contacts the derivatives are mostly noise, and the Gaussian is far too wide.
+        """
+        windows = fit.windows
+        losses = windows.loss(windows.errors(self.space.values(self.model.point + steps)))
+        return losses - windows.loss(fit.errors) < windows.rows / 2 * np.log(2) * len(windows.floor)
 
     def _fits(self, fit: GaussNewton, steps: Array) -> Array:
         """Return whether the loss after each step is within what draws from the posterior should give."""
