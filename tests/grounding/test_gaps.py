@@ -19,7 +19,7 @@ def truth(task):
     return task.truth(3000 if isinstance(task.simulator, str) else 20_000)
 
 
-# At most about 2.5 times the root mean squared errors in docs/benchmarks.md. The grid's is 3 times,
+# At most about 2.5 times the root mean squared errors in docs/benchmarks/accuracy.md. The grid's is 3 times,
 # since these logs of it are unlucky ones.
 LIMITS = {
     "changed-gravity": 0.2,

@@ -204,8 +204,8 @@ def bench(
     task: Annotated[
         str,
         typer.Argument(
-            help="The paper's taxi, cartpole, reacher, halfcheetah, kinova or kinova-gazebo; "
-            "all, for the first five; "
+            help="The paper's taxi, cartpole, reacher, reacher-0.05, reacher-0.125, halfcheetah or kinova; "
+            "all, for those; kinova-gazebo; "
             "or gaps, no-harm, exact, coverage, walkers, generated, metrics, tuning, overlap, advice, speed, "
             "scale, overhead, or one system in the first five."
         ),

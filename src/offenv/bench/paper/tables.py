@@ -46,25 +46,31 @@ def entries(runs: Sequence[Measured]) -> list[dict[str, Any]]:
     return rows
 
 
+def table(rows: Sequence[dict[str, Any]]) -> str:
+    """Lay out entries of one size of logs, with a column for each task and a line for each method."""
+    columns = {EXPERIMENTS[row["task"]].title: row for row in reversed(rows)}  # each task's first entry
+    blank = dict.fromkeys(EXPERIMENTS[row["task"]].title for row in rows)
+    lines: dict[str, dict[str, str | None]] = {}
+    for row in rows:
+        lines.setdefault(f"`{row['method']}`", dict(blank))[EXPERIMENTS[row["task"]].title] = _entry(row)
+    if "`simulator`" not in lines:
+        lines["The simulator alone"] = blank | {
+            title: f"{row['log10_mse'] + row['gain']:.2f}" for title, row in columns.items()
+        }
+    lines["The truth's own error"] = blank | {
+        title: "exact" if (own := row["truth_log10_mse"]) is None else f"{own:.1f}"
+        for title, row in columns.items()
+    }
+    return markdown([{"Method": name, **line} for name, line in lines.items()])
+
+
 def as_text(rows: list[dict[str, Any]]) -> str:
     parts = []
     for episodes in dict.fromkeys(row["episodes"] for row in rows):
-        table: dict[str, dict[str, str]] = {}
-        for row in (row for row in rows if row["episodes"] == episodes):
-            table.setdefault(f"`{row['method']}`", {})[EXPERIMENTS[row["task"]].title] = _entry(row)
-        table["the truth's own error"] = {
-            EXPERIMENTS[row["task"]].title: "exact"
-            if (own := row["truth_log10_mse"]) is None
-            else f"{own:.1f}"
-            for row in rows
-        }
-        parts += [
-            f"{episodes} episodes:",
-            markdown([{"method": name, **line} for name, line in table.items()]),
-        ]
+        parts += [f"{episodes} episodes:", table([row for row in rows if row["episodes"] == episodes])]
     tasks = [task for task in FIVE if any(row["task"].startswith(task) for row in rows)]
     published = [
-        {"method": method}
+        {"Method": method}
         | {
             EXPERIMENTS[task].title.split()[0]: f"{own:.2f}, {simulator - own:+.1f}"
             for task, own, simulator in zip(FIVE, figures, PUBLISHED["simulator"], strict=True)
