@@ -47,4 +47,6 @@ def test_the_logs_correct_a_guide_that_is_wrong():
 
     problem = Problem(sim, prepare_logs(task.logs(2000, 0), sim), objective, 0, fits={"grounding": grounding})
     found = prepare(problem)(policy, roll_out(policy, sim, objective, rng, allowance=3e5))
-    assert "guided" in codes(found) and found.value == pytest.approx(task.exact_value, rel=0.04)
+    assert found.value == pytest.approx(task.exact_value, rel=0.04)
+    assert {"guided", "guide-disputed"} <= codes(found)
+    assert found.errors["rivals"] == pytest.approx(abs(found.value - guide.value), rel=0.2)

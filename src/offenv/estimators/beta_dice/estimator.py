@@ -41,9 +41,26 @@ def prepare(problem: Problem) -> Estimator:
     def estimate(policy: Policy, simulated: Rollouts) -> RawEstimate:
         rollouts = run_corrected(problem, policy, guided.sim, problem.budget.corrected_rollouts)
         found = _estimate(guided, policy, rollouts)
-        return replace(found, diagnostics=(_GUIDED, *found.diagnostics))
+        found = replace(found, diagnostics=(_GUIDED, *found.diagnostics))
+        return found if found.value == rollouts.value else _in_dispute(found, rollouts.value)
 
     return estimate
+
+
+def _in_dispute(found: RawEstimate, guides_value: float) -> RawEstimate:
+    """Count all of a change to the guide's value as an error: held-out logs approved the guide too.
+
+    The critic's bias is in no standard error, and it can be most of such a change.
+    """
+    message = (
+        f"The reweighted logs moved the grounded simulator's {guides_value:.4g} to {found.value:.4g}. Either "
+        "may be wrong, so the interval covers both."
+    )
+    return replace(
+        found,
+        errors=found.errors | {"rivals": abs(found.value - guides_value)},
+        diagnostics=(*found.diagnostics, Diagnostic("guide-disputed", message)),
+    )
 
 
 def _estimate(problem: Problem, policy: Policy, rollouts: Rollouts) -> RawEstimate:
