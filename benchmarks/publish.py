@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from offenv.bench.cells import GUIDED
 from offenv.bench.paper import tables as paper_tables
 from offenv.bench.paper.plan import FEW, STANDARD
 from offenv.bench.suites import run_suite
@@ -85,18 +86,15 @@ _TUNING = {
     "Made worse": "{made_worse}",
     "Changed, and below the bound": "{changed_and_below_the_bound}",
 }
-_WALKERS = {
-    "Stand-in": "{system}",
-    "Simulator's error": "{simulator_mae:.3g}",
-    "offenv's error": "{mae:.3g}",
-    "Ratio": "{ratio:.2f}",
-    "Interval held": "{covered} of {runs}",
-    "`supported` / `weak` / `unsupported`": "{supported} / {weak} / {unsupported}",
-}
-_PAPER_TASKS = ("taxi", "cartpole", "reacher", "halfcheetah")
+_LIFTED, _GROUNDED = [GUIDED, "beta-dice"], ["auto", "auto+no-parameters"]
 _PAPER_RUNS = [
-    *(Run(task, ["auto", "beta-dice+grounded", "beta-dice"], STANDARD, 2) for task in _PAPER_TASKS),
-    *(Run(task, ["auto", "auto+no-parameters"], FEW, 2) for task in _PAPER_TASKS),
+    *(Run(task, ["auto", *_LIFTED], STANDARD, 2) for task in ("taxi", "cartpole", "reacher")),
+    *(Run(task, _LIFTED, STANDARD, 2) for task in ("reacher-0.05", "reacher-0.125")),
+    Run("halfcheetah", ["auto", *_LIFTED], STANDARD, 2),
+    Run("kinova", [GUIDED], STANDARD, 2),
+    *(Run(task, _GROUNDED, FEW, 2) for task in ("taxi", "cartpole", "reacher", "halfcheetah")),
+    Run("kinova", ["auto"], FEW, 2),
+    Run("kinova-gazebo", ["auto", "beta-dice"], FEW, 1),
 ]
 
 
@@ -107,7 +105,6 @@ def _one_table(page: str, run: Run, columns: Mapping[str, str]) -> dict[str, Ben
 BENCHMARKS = {
     **_one_table("accuracy.md", Run("gaps"), _SYSTEMS | {"Ratio": "{ratio:.3f}"} | _HELD),
     **_one_table("accuracy.md", Run("no-harm"), _SYSTEMS | {"Within 2%": "{within_2%}"} | _HELD),
-    **_one_table("accuracy.md", Run("walkers", seeds=3), _WALKERS),
     **_one_table("decisions.md", Run("metrics"), _METRICS),
     **_one_table("decisions.md", Run("tuning"), _TUNING),
     "paper": Benchmark(

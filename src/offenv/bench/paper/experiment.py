@@ -21,6 +21,10 @@ class Experiment:
     truth_episodes: int = 10_000
     counts_steps: bool = False  # its episodes end early, so it logs as many steps as whole ones would have
 
+    def swept_task(self) -> Task:
+        """Return the task of the target that the sweeps use, at Table 1's gap and delta."""
+        return self.tasks(self.gap, self.delta)[self.swept_target]
+
     def logs(self, task: Task, episodes: int, seed: int) -> Logs:
         if not self.counts_steps:
             return task.logs(episodes, seed)

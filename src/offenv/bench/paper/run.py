@@ -1,5 +1,6 @@
 """`offenv bench` for the paper's tasks."""
 
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -34,20 +35,20 @@ def run_paper(
     client: Any,
 ) -> Outcome:
     tasks, sizes = COLUMNS if name == "all" else (name,), (episodes,) if episodes else (STANDARD, FEW)
-    for task in tasks:  # a wrong name or a missing extra should not wait for hours to be found
-        experiment = EXPERIMENTS[task]
-        sample = experiment.tasks(experiment.gap, experiment.delta)[experiment.swept_target]
-        for method in methods or ():
-            options_of(method, sample.gamma, may_be_guided=True)
-        open_simulator(sample.simulator)
+    samples = {task: EXPERIMENTS[task].swept_task() for task in tasks}
+    for sample, method in product(samples.values(), methods or ()):
+        options_of(method, sample.gamma, may_be_guided=True)
     if pictures is not None:
         import_extra("matplotlib", "plot", "Drawing figures")
         make_folder(pictures)
-
     store, table = Store(results, client), []
+    planned = {task: table_cells(task, methods or METHODS, sizes, seeds) for task in tasks}
+    for task, cells in planned.items():  # a missing extra should not wait for hours to be found
+        if not all(map(store.saved, cells)):
+            open_simulator(samples[task].simulator)
+
     swept: dict[str, dict[str, list[Measured]]] = {}
-    for task in tasks:
-        cells = table_cells(task, methods or METHODS, sizes, seeds)
+    for task, cells in planned.items():
         sweeps = sweep_cells(task, methods or SWEPT_METHODS, sizes[0], seeds) if pictures else {}
         measured = measure_cells(
             EXPERIMENTS[task], [*cells, *(c for each in sweeps.values() for c in each)], store
