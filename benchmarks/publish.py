@@ -58,10 +58,6 @@ def with_columns(columns: Mapping[str, str], rows: Rows) -> str:
     return markdown([{heading: entry(form, row) for heading, form in columns.items()} for row in rows])
 
 
-def paper_table(episodes: int, rows: Rows) -> str:
-    return paper_tables.table([row for row in rows if row["episodes"] == episodes])
-
-
 _SYSTEMS = {
     "System": "`{system}`",
     "Truth": "{truth:.3g}",
@@ -108,7 +104,9 @@ BENCHMARKS = {
     **_one_table("decisions.md", Run("metrics"), _METRICS),
     **_one_table("decisions.md", Run("tuning"), _TUNING),
     "paper": Benchmark(
-        "paper.md", _PAPER_RUNS, {f"paper-{size}": partial(paper_table, size) for size in (STANDARD, FEW)}
+        "paper.md",
+        _PAPER_RUNS,
+        {f"paper-{size}": partial(paper_tables.table, size) for size in (STANDARD, FEW)},
     ),
 }
 

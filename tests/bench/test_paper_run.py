@@ -33,7 +33,14 @@ def test_taxi_draws_its_table_and_figures_and_then_reads_them_back(tmp_path):
 
 
 def test_sharing_work_between_cells_changes_no_result(tmp_path):
-    methods = ("auto", "beta-dice+grounded", "beta-gradientdice+tanh+simulator", "gradientdice", "dr-dice")
+    methods = (
+        "auto",
+        "beta-dice+grounded",
+        "beta-gradientdice",
+        "beta-gradientdice+tanh+simulator",
+        "gradientdice",
+        "dr-dice",
+    )
     cells = [Cell("taxi", method, 10, 0, 0.1, 0.3, target) for method in methods for target in ("0.1", "0.2")]
     together = measure_cells(TAXI, cells, Store(tmp_path / "together"))
     for cell in cells[1::2]:

@@ -22,7 +22,8 @@ def test_single_episodes_turn_out_as_on_the_real_system():
     for level, quantile in found.quantiles.items():
         assert np.mean(returns <= quantile) == pytest.approx(level, abs=0.025)
     assert f"chance of termination is {found.termination_probability:.1%}" in " ".join(str(found).split())
-    assert "termination" not in str(replace(found, verdict="unsupported"))
+    declined = str(replace(found, verdict="unsupported"))
+    assert "terminate" not in declined and "termination" not in declined
 
 
 def test_a_method_that_only_reweights_gives_none():

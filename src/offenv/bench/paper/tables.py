@@ -46,8 +46,9 @@ def entries(runs: Sequence[Measured]) -> list[dict[str, Any]]:
     return rows
 
 
-def table(rows: Sequence[dict[str, Any]]) -> str:
+def table(episodes: int, entries: Sequence[dict[str, Any]]) -> str:
     """Lay out entries of one size of logs, with a column for each task and a line for each method."""
+    rows = [row for row in entries if row["episodes"] == episodes]
     columns = {EXPERIMENTS[row["task"]].title: row for row in reversed(rows)}  # each task's first entry
     blank = dict.fromkeys(EXPERIMENTS[row["task"]].title for row in rows)
     lines: dict[str, dict[str, str | None]] = {}
@@ -67,7 +68,7 @@ def table(rows: Sequence[dict[str, Any]]) -> str:
 def as_text(rows: list[dict[str, Any]]) -> str:
     parts = []
     for episodes in dict.fromkeys(row["episodes"] for row in rows):
-        parts += [f"{episodes} episodes:", table([row for row in rows if row["episodes"] == episodes])]
+        parts += [f"{episodes} episodes:", table(episodes, rows)]
     tasks = [task for task in FIVE if any(row["task"].startswith(task) for row in rows)]
     published = [
         {"Method": method}
