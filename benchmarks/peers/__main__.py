@@ -22,7 +22,7 @@ PLAIN, STOCK = (Contestant("scope-rl", "scope_rl_dice.py", variant) for variant 
 QUICK, DEFAULT, FQE, DICE = (
     Contestant("offenv", "ours.py", variant) for variant in ("quick", "default", "fqe", "gradientdice")
 )
-SEEDS = (1000, 1001, 1002)
+SEEDS = (2000, 2001, 2002)
 _TRUTH_EPISODES = {"Pendulum": 200_000, "Reacher": 200_000, "HalfCheetah": 40_000}
 
 

@@ -14,7 +14,6 @@ from offenv.core.objective import Objective
 from offenv.core.protocols import BatchedSimulator, Policy
 from offenv.core.seeds import stream
 from offenv.policies.open import open_policy
-from offenv.simulators.open import open_simulator
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +28,7 @@ class Task:
     exact_value: float | None = None
 
     def logs(self, episodes: int, seed: int) -> Logs:
-        real, rng = open_simulator(self.real), stream(seed, "logging")
+        real, rng = self._open_real(), stream(seed, "logging")
         length = self.episode_length or int(self.horizon)
         shares = np.array_split(np.arange(episodes), len(self.controllers))
         logged: list[Episode] = []
@@ -43,7 +42,7 @@ class Task:
         """The real value and its standard error: exact if known, or else by plain Monte Carlo."""
         if self.exact_value is not None:
             return self.exact_value, 0.0
-        real, rng = open_simulator(self.real), stream(0, "truth")
+        real, rng = self._open_real(), stream(0, "truth")
         policy = open_policy(self.policy, real.spec)
         steps = Objective(self.gamma, None if math.isinf(self.horizon) else int(self.horizon)).steps
         returns = np.concatenate(
@@ -53,7 +52,7 @@ class Task:
 
     def true_means(self, functions: Mapping[str, Callable[..., Array]], episodes: int) -> dict[str, float]:
         """Each function's real mean over an episode, and the chance of termination, by Monte Carlo."""
-        real, rng, found = open_simulator(self.real), stream(0, "truth"), []
+        real, rng, found = self._open_real(), stream(0, "truth"), []
         policy = open_policy(self.policy, real.spec)
         for n in _batch_sizes(episodes, real):
             totals, steps, ended = np.zeros((len(functions), n)), np.zeros(n), np.zeros(n, bool)
@@ -62,6 +61,12 @@ class Task:
                 steps, ended = steps + alive, ended | (alive & terminated)
             found.append(np.vstack([totals / steps, ended]))
         return dict(zip([*functions, TERMINATION], np.hstack(found).mean(axis=1).tolist(), strict=True))
+
+    def _open_real(self) -> BatchedSimulator:
+        # The peers in benchmarks/peers import tasks beside a Gymnasium that is too old for the adapters.
+        from offenv.simulators.open import open_simulator
+
+        return open_simulator(self.real)
 
 
 def _batch_sizes(total: int, sim: BatchedSimulator) -> list[int]:
