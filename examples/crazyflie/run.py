@@ -1,7 +1,7 @@
 """Predict each policy's real flight time from the flights of other policies only.
 
 python examples/crazyflie/run.py FOLDER [--picture flights.png] [--report flights.html] [--seed 0]
-    [--no-parameters]
+    [--no-parameters] [--workers 2]
 """
 
 import argparse
@@ -15,6 +15,7 @@ from picture import draw
 
 import offenv
 from offenv.bench.summary import markdown
+from offenv.parallel.cluster import connected
 from offenv.trust.backtest import cross_calibrated
 
 FOLDS = 3
@@ -47,6 +48,7 @@ def main() -> None:
     parser.add_argument("--report", type=Path, help="also write an HTML report to this file")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--no-parameters", action="store_true", help="fit no physical parameters")
+    parser.add_argument("--workers", type=int, help="processes to share the work, with the dask extra")
     arguments = parser.parse_args()
     for path in filter(None, (arguments.picture, arguments.report)):
         if not path.parent.is_dir():
@@ -54,7 +56,10 @@ def main() -> None:
     options = {"seed": arguments.seed} | ({"parameters": {}} if arguments.no_parameters else {})
     try:
         pilots, flights = load(arguments.folder)
-        found = offenv.backtest(pilots, Drone(), flights, folds=FOLDS, horizon=HORIZON, **options)
+        with connected(arguments.workers, None) as client:
+            found = offenv.backtest(
+                pilots, Drone(), flights, folds=FOLDS, horizon=HORIZON, client=client, **options
+            )
     except offenv.InputError as error:
         parser.error(str(error))
     print(f"Flight time in seconds\n\n{found}\n")

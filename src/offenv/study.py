@@ -23,6 +23,7 @@ from offenv.core.seeds import stream
 from offenv.estimators.contributions import contributions
 from offenv.estimators.names import check_method, resolve
 from offenv.estimators.problem import Estimator, Problem
+from offenv.estimators.simulated import simulate_and_estimate
 from offenv.grounding.choice import require_fittable
 from offenv.grounding.simulator import saved_in
 from offenv.logs.prepare import prepare
@@ -31,7 +32,7 @@ from offenv.parallel.workers import Workers, in_order
 from offenv.policies.open import open_policy, recognised
 from offenv.policies.scale_check import warn_if_unscaled
 from offenv.rollouts.recorded import as_rollouts, warn_if_anothers
-from offenv.rollouts.run import Rollouts, dry_run, roll_out
+from offenv.rollouts.run import Rollouts, dry_run
 from offenv.rollouts.starts import require_sync
 from offenv.rollouts.user_metrics import open_metrics
 from offenv.simulators.open import open_simulator
@@ -82,7 +83,7 @@ class Study:
         usable_cores()
         self._options, self.seed = {**options, "calibration": None}, options["seed"]
         self._calibration = None if options["calibration"] is None else Calibration.of(options["calibration"])
-        self._budget = Budget.of(options["quick"], options["max_rollouts"])
+        self._budget = Budget.of(options["quick"], options["max_rollouts"], options["min_rollouts"])
         self._chosen, elsewhere = options["parameters"], {}
         if isinstance(sim, RecordedSimulator):
             if self._chosen:
@@ -199,16 +200,11 @@ class Study:
         """Estimate the policy `name`, or else the one that is given."""
         with serial_algebra(), naming_likely_cause(fit.mistakes):
             (problem, estimator), policy = self._prepared(fit), policy or self._opened[name]
-            simulated = self._recorded.get(name) or roll_out(
-                policy,
-                self._simulator,
-                problem.objective,
-                stream(self.seed, "rollouts"),
-                self._budget,
-                metrics=self._metrics,
-                label="Running the simulator",
-            )
-            method, raw = resolve(self._options["method"], self._simulator)[0], estimator(policy, simulated)
+            method = resolve(self._options["method"], self._simulator)[0]
+            if (simulated := self._recorded.get(name)) is None:
+                simulated, raw = simulate_and_estimate(problem, policy, method, estimator)
+            else:
+                raw = estimator(policy, simulated)
             evaluation = Evaluation(problem, policy, name, method, simulated, raw, fit.mistakes)
             estimate = finalize(evaluation, self._options["confidence"], self._calibration)
             estimate = replace(estimate, evidence=gather_evidence(evaluation))

@@ -1,6 +1,6 @@
 """How much simulation each part of an evaluation may spend."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from offenv.core.protocols import BatchedSimulator
 
@@ -17,7 +17,9 @@ class Budget:
 
     quick: bool = False  # a first look: a tenth of the steps, no networks, and no doubly robust correction
     max_rollouts: int | None = None  # episodes, in any one run of a policy
+    min_rollouts: int | None = None  # episodes behind a value, whatever the allowance
     rollouts: float = 10e6  # each policy in the uncorrected simulator
+    rough_rollouts: float = 2.5e6  # in it too, when that only shows how large the correction is
     corrected_rollouts: float = 10e6  # and in the corrected one
     precision: float = 0.0015  # those stop sooner, at a standard error of this share of the return's scale
     rivals: float = 3e6  # and in each model that the interval compares
@@ -39,11 +41,12 @@ class Budget:
     exploration: float = 2e6
 
     @classmethod
-    def of(cls, quick: bool, max_rollouts: int | None = None) -> "Budget":
+    def of(cls, quick: bool, max_rollouts: int | None = None, min_rollouts: int | None = None) -> "Budget":
         """Return the default budget, or that of a quick look."""
+        budget = cls(quick, max_rollouts, min_rollouts)
         if quick:  # rollout noise is most of a quick look's error, so those rollouts are cut less
-            return cls(True, max_rollouts, corrected_rollouts=30e6, identification=150e6, precision=0.005)
-        return cls(False, max_rollouts)
+            return replace(budget, corrected_rollouts=30e6, identification=150e6, precision=0.005)
+        return budget
 
     def step_cost(self, sim: BatchedSimulator, policy_cost: float = 0.0) -> float:
         """Return what one step of one copy takes from an allowance."""

@@ -2,14 +2,17 @@
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
+from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
 
 from offenv.core.errors import InputError
 
+T = TypeVar("T")
 VARIABLE = "OFFENV_CORES"
 # A container often sees many more cores than it may use.
 _most_unasked: ContextVar[int] = ContextVar("most_unasked", default=8)
@@ -22,6 +25,16 @@ def usable_cores() -> int:
         return int(asked)
     visible = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(visible or 1, _most_unasked.get())
+
+
+def in_background(work: Callable[[], T]) -> Callable[[], T]:
+    """Begin `work` on another core, if there is one. Call what is returned, once, for its result."""
+    if usable_cores() == 1:
+        return work
+    thread = ThreadPoolExecutor(1)
+    future = thread.submit(work)
+    thread.shutdown(wait=False)
+    return future.result
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from scipy.spatial import KDTree
 
 from offenv.core.arrays import Array
 
-_DISTANCES_AT_ONCE = 400_000  # so that they stay in the cache
+_DISTANCES_AT_ONCE = 100_000  # so that they stay in the cache
 
 
 def nearest(points: Array, references: Array, k: int) -> Array:
@@ -23,10 +23,11 @@ def nearest_distance(
     `excluded(rows)` marks pairs to leave out, `(rows, references)`. A tree cannot do that, and is slower than
     a matrix product for wide points or few references.
     """
-    half_norms, size = np.sum(references**2, axis=1) / 2, max(_DISTANCES_AT_ONCE // len(references), 1)
+    half_norms, size = np.sum(references**2, axis=1) / 2, max(_DISTANCES_AT_ONCE // len(references), 64)
     least = np.empty(len(points), points.dtype)
     for rows in (slice(first, first + size) for first in range(0, len(points), size)):
-        halved = half_norms[:, None] - references @ points[rows].T
+        halved = references @ points[rows].T
+        np.subtract(half_norms[:, None], halved, out=halved)
         if excluded is not None:
             halved[excluded(rows).T] = np.inf
         least[rows] = halved.min(axis=0)

@@ -77,6 +77,14 @@ class Options(GroundOptions, total=False):
         Annotated[int, msgspec.Meta(ge=2)] | None,
         _option(None, "The most episodes in each run of a policy.", "a whole number, 2 or more"),
     ]
+    min_rollouts: Annotated[
+        Annotated[int, msgspec.Meta(ge=2, le=200_000)] | None,
+        _option(
+            None,
+            "The fewest episodes behind a value, for when their noise is much of the error.",
+            "a whole number from 2 to 200,000",
+        ),
+    ]
     metrics: Annotated[
         Mapping[str, Any] | None,
         _option(
@@ -139,7 +147,10 @@ def check_options(given: Mapping[str, Any], schema: type = Options) -> dict[str,
     """Return every option of the schema, checked, with defaults for those that were not given."""
     if unknown := given.keys() - schema.__annotations__.keys():
         raise TypeError(f"got an unexpected keyword argument {min(unknown)!r}")
-    return {name: _checked(name, given.get(name, ABOUT[name]["default"])) for name in schema.__annotations__}
+    found = {name: _checked(name, given.get(name, ABOUT[name]["default"])) for name in schema.__annotations__}
+    if (fewest := found.get("min_rollouts") or 0) > (most := found.get("max_rollouts") or math.inf):
+        raise InputError(f"min_rollouts is {fewest}, but max_rollouts is only {most}. Leave one of them out.")
+    return found
 
 
 def _checked(name: str, value: Any) -> Any:

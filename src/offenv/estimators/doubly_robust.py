@@ -6,10 +6,12 @@ evaluation (Jiang and Li, 2016; Kallus and Uehara, 2020).
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from offenv.core.arrays import Array
+from offenv.core.cores import in_background
 from offenv.estimators.beta import fit_beta
 from offenv.estimators.problem import Problem
 from offenv.estimators.value import fit_value
@@ -49,8 +51,10 @@ def doubly_robust_correction(
     ):
         return BiasCorrection(0.0, 0.0)
 
+    # Both fits spend most of their time compiling, which uses one core.
+    fitted_value = in_background(partial(fit_value, spec, occupancy, objective, rng.spawn(1)[0]))
     occupancy_ratio = fit_beta(spec, logs, occupancy, objective, rng, problem.beta)
-    value = fit_value(spec, occupancy, objective, rng)
+    value = fitted_value()
     predicted = np.isin(occupancy_ratio.rows, held_out.rows)
     rows, later = occupancy_ratio.rows[predicted], occupancy_ratio.times[predicted] + 1
     position = np.searchsorted(held_out.rows, rows)

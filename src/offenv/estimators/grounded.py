@@ -58,7 +58,9 @@ def prepare(problem: Problem) -> Estimator:
         others = math.hypot(spread.resampling, spread.rivals, replayed)
         rollouts = simulated
         if model.corrects:
-            rollouts = run_corrected(problem, policy, corrected, budget.corrected_rollouts, others)
+            rollouts = run_corrected(
+                problem, policy, corrected, budget.corrected_rollouts, others, budget.min_rollouts
+            )
         earnings = Earnings.of_rollouts(rollouts.occupancy, rollouts.returns)
         scale = return_scale(problem.objective, logged_earnings, earnings)
         # The policy's own real episodes are weighed against the model later, and must not count twice.
@@ -107,7 +109,12 @@ def prepare(problem: Problem) -> Estimator:
 
 
 def run_corrected(
-    problem: Problem, policy: Policy, sim: BatchedSimulator, allowance: float, other_error: float = 0.0
+    problem: Problem,
+    policy: Policy,
+    sim: BatchedSimulator,
+    allowance: float,
+    other_error: float,
+    fewest: int | None = None,
 ) -> Rollouts:
     """Roll out in a corrected simulator, until the noise is small, or little beside `other_error`."""
     return roll_out(
@@ -120,6 +127,7 @@ def run_corrected(
         precision=problem.budget.precision,
         metrics=problem.metrics,
         other_error=other_error,
+        fewest=fewest,
         label="Running the corrected simulator",
     )
 

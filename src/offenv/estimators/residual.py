@@ -45,9 +45,16 @@ def prepare(problem: Problem) -> Estimator:
 
     def estimate(policy: Policy, simulated: Rollouts) -> RawEstimate:
         rng = stream(problem.seed, "residual rollouts")
-        label = "Running the corrected simulator"
+        budget, label = problem.budget, "Running the corrected simulator"
         found = roll_out(
-            policy, sim, problem.objective, rng, problem.budget, metrics=problem.metrics, label=label
+            policy,
+            sim,
+            problem.objective,
+            rng,
+            budget,
+            metrics=problem.metrics,
+            fewest=budget.min_rollouts,
+            label=label,
         )
         dof = len(found.returns) - 1
         return RawEstimate(

@@ -1,7 +1,7 @@
 """How far apart a policy's values are, among the models that explain the logs about equally well."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +20,8 @@ from offenv.learning.significance import significant
 from offenv.rollouts.paired import paired_metrics
 
 _FEWEST_STARTS, _MOST_STARTS = 4, 512  # that each member of each model runs from
+_FIRST_STARTS = 128  # more are run only if the noise of these is over the next share of the spread
+_NOISE_SHARE = 0.25
 _CLEAR = 2.0  # standard deviations of a rival's members
 
 
@@ -45,20 +47,35 @@ def spread_over_models(
     if len(models) == 1 and not grounding.model.corrects:
         return dict.fromkeys(problem.metrics, Spread(0.0, 0.0, 0.0, np.zeros(MEMBERS)))
     cost = problem.objective.steps * budget.step_cost(grounding.model.wrap(problem.sim), policy.step_cost)
-    count = int(np.clip(budget.rivals / (cost * MEMBERS), _FEWEST_STARTS, _MOST_STARTS))
+    runs = MEMBERS * len(models)  # from each start
+    count = max(budget.rivals / (cost * MEMBERS), (budget.min_rollouts or 0) / runs)
+    count = int(np.clip(count, _FEWEST_STARTS, _MOST_STARTS))
     if budget.max_rollouts is not None:  # the models share it, but two starts are the least that show noise
-        count = min(count, max(budget.max_rollouts // (MEMBERS * len(models)), 2))
-    starts, found = np.resize(starts, (count, *starts.shape[1:])), []
+        count = min(count, max(budget.max_rollouts // runs, 2))
+    starts = np.resize(starts, (count, *starts.shape[1:]))
+    first = _FIRST_STARTS if count >= 2 * _FIRST_STARTS else count
+    found = _run_models(problem, policy, dict(enumerate(models)), starts[:first], "rivals")
+    if first < count and any(_is_noisy([each[name] for each in found.values()]) for name in problem.metrics):
+        more = _run_models(problem, policy, {n: models[n] for n in found}, starts[first:], "more rivals")
+        found = {n: {name: np.vstack([found[n][name], x]) for name, x in more[n].items()} for n in more}
+    complete = len(found) == len(models)
+    return {name: _spread([each[name] for each in found.values()], complete) for name in problem.metrics}
+
+
+def _run_models(
+    problem: Problem, policy: Policy, models: Mapping[int, Ensemble], starts: Array, purpose: str
+) -> dict[int, dict[str, Array]]:
+    """Return `member_metrics` by the number of the model, but for any rival that fails."""
+    found = {}
     with stage("Running rival models", len(models)) as advance:
-        for model in models:
+        for number, model in models.items():
             try:
-                found.append(member_metrics(problem, policy, model, starts, np.arange(MEMBERS)))
+                found[number] = member_metrics(problem, policy, model, starts, np.arange(MEMBERS), purpose)
             except InputError:  # a rival may drive the user's code where the fitted model does not
                 if not found:
                     raise
             advance(1)
-    complete = len(found) == len(models)
-    return {name: _spread([each[name] for each in found], complete) for name in problem.metrics}
+    return found
 
 
 def member_metrics(
@@ -93,6 +110,13 @@ def _spread(by_model: Sequence[Array], complete: bool) -> Spread:
     shift = offsets[-1].mean() if significant(abs(offsets[-1].mean()), offsets[-1].std(ddof=1), _CLEAR) else 0
     rivals = math.sqrt(max(furthest - resampling, 0))
     return Spread(math.sqrt(resampling), rivals, float(shift), offsets.ravel(), complete)
+
+
+def _is_noisy(by_model: Sequence[Array]) -> bool:
+    """Return whether the noise of a member's mean, in any model, matters beside the spread."""
+    own, spread = by_model[0], _spread(by_model, True)
+    noise = max((each - own.mean(axis=1, keepdims=True)).var(axis=0, ddof=1).mean() for each in by_model)
+    return math.sqrt(noise / len(own)) > _NOISE_SHARE * math.hypot(spread.resampling, spread.rivals)
 
 
 def _variance_of_members(returns: Array) -> float:

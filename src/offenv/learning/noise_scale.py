@@ -1,6 +1,7 @@
 """A model of heteroscedastic noise: how the size of an error depends on where it is made."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.optimize import minimize
@@ -50,10 +51,15 @@ class NoiseScale:
         """Return the size of each output's error, relative to its usual size."""
         if not self.coefficients.any():
             return np.ones((len(features), len(self.low)))
+        used, scaling, coefficients = self._used
+        return np.exp(np.clip(_terms(scaling(features[:, used])) @ coefficients, self.low, self.high))
+
+    @cached_property
+    def _used(self) -> tuple[Array, Scaling, Array]:
+        """The features that have a coefficient, with their scaling and coefficients."""
         used = self.coefficients[1:].any(axis=1).reshape(2, -1).any(axis=0)
-        scaled = Scaling(self.scaling.mean[used], self.scaling.std[used])(features[:, used])
-        logarithm = _terms(scaled) @ self.coefficients[np.concatenate([[True], used, used])]
-        return np.exp(np.clip(logarithm, self.low, self.high))
+        scaling = Scaling(self.scaling.mean[used], self.scaling.std[used])
+        return used, scaling, self.coefficients[np.concatenate([[True], used, used])]
 
 
 def _terms(scaled: Array) -> Array:

@@ -75,8 +75,6 @@ def fit_log_ratio(
     layer = _LAYERS.get(form, lambda outputs, _: outputs)
 
     def log_ratio(points: Array) -> Array:
-        inputs = scaled(points)
-        logs = [layer(networks.predict(member, inputs)[:, 0], np) for member in range(FOLDS)]
-        return np.mean(logs, axis=0).astype(np.float64)
+        return layer(networks.predict_all(scaled(points))[..., 0], np).mean(axis=0).astype(np.float64)
 
     return log_ratio

@@ -1,6 +1,7 @@
 """How far a point is from the data, as a weight that fades from one to zero."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -52,6 +53,22 @@ class Support:
         """Return 1 within `radius` of the nearest anchor, and fade as a Gaussian beyond."""
         scaled = np.clip(self.scaling(points), -1e6, 1e6).astype(np.float32)
         return _fade(nearest_distance(scaled, self.anchors), self.radius)
+
+
+@dataclass(frozen=True, eq=False)
+class Nearness:
+    """Both weights of some points. Each is computed once, however many corrections fade by it."""
+
+    support: Support
+    points: Array
+
+    @cached_property
+    def mahalanobis(self) -> Array:
+        return self.support.mahalanobis_weight(self.points)
+
+    @cached_property
+    def nearest_neighbour(self) -> Array:
+        return self.support.nearest_neighbour_weight(self.points)
 
 
 def _fade(distance: Array, edge: float) -> Array:

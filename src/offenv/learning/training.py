@@ -1,12 +1,13 @@
 """The one compiled training loop. Its shapes do not depend on the number of rows, so it compiles rarely."""
 
 from collections.abc import Callable
-from itertools import chain
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
 from offenv.core.arrays import Array
+from offenv.core.cores import usable_cores
 from offenv.core.progress import stage
 from offenv.learning.network import Networks
 
@@ -55,25 +56,22 @@ def train(
     if unseen is not None:
         held_out *= ~unseen[:, checked]
     unvalidated = held_out.sum(axis=1) == 0
-    descent = Descent(loss, (start.weights, start.biases), (inputs[checked], targets[checked], held_out))
-    best = Networks(tuple(map(np.array, start.weights)), tuple(map(np.array, start.biases)))
-    best_loss = descent.validation_losses()
+    descent = Descent(loss, start, (inputs[checked], targets[checked]), held_out.astype(np.float32))
+    nothing = np.zeros((1, len(checked), start.biases[-1].shape[-1]), np.float32)  # what they start with
+    best, best_loss = list(descent.parameters), np.mean(held_out * loss(nothing, targets[checked]), axis=1)
 
     rounds = -(-steps // _STEPS_A_ROUND)
     last_gain = 0
-    with stage(label, rounds) as advance:
+    with stage(label, rounds) as advance, ThreadPoolExecutor(usable_cores()) as threads:
         for index in range(rounds):
             rows = runs_from(rng.integers(len(inputs), size=(_STEPS_A_ROUND, _BATCH // window)))
-            batches = inputs[rows], targets[rows], weights[:, rows].swapaxes(0, 1)
-            descent.run(batches, index / rounds)
-            losses = descent.validation_losses()
-            improved = (losses < best_loss) | unvalidated
-            best_loss[improved] = losses[improved]
-            for kept, current in zip(best.weights + best.biases, chain(*descent.parameters), strict=True):
-                kept[improved] = np.asarray(current)[improved]
+            losses = descent.run((inputs[rows], targets[rows]), weights[:, rows], index / rounds, threads.map)
+            improved = np.flatnonzero((losses < best_loss) | unvalidated)
+            for member in improved:
+                best[member], best_loss[member] = descent.parameters[member], losses[member]
             advance(1)
-            if improved.any():
+            if len(improved):
                 last_gain = index
             elif index - last_gain > max(4, last_gain):
                 break
-    return best
+    return descent.networks(best)

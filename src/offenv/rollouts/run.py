@@ -21,7 +21,7 @@ from offenv.rollouts.scale import Earnings, return_scale
 from offenv.rollouts.starts import begin
 from offenv.rollouts.worst import Trajectory, TrajectoryRecorder, lowest
 
-_BESIDE_THE_REST = 0.25  # noise of this share of the other errors widens the interval by 3%
+BESIDE_THE_REST = 0.25  # noise of this share of the other errors widens the interval by 3%
 _FEWEST_EPISODES, _MOST_EPISODES = 64, 200_000
 _LARGEST_BATCH = 4096
 IDLE_COST = 0.3  # nominal microseconds to carry a finished copy through one more step of its batch
@@ -69,13 +69,15 @@ def roll_out(
     precision: float = 0.003,
     metrics: Metrics = STANDARD_METRICS,
     other_error: float = 0.0,
+    fewest: int | None = None,
     label: str = "Simulating",
 ) -> Rollouts:
     """Add batches of episodes until the standard error is small, or the allowance is spent.
 
     Small is `precision` times the return's scale, or little beside `other_error`, which is what else widens
-    the interval. The allowance is `budget.rollouts` by default. The simulator's random numbers are apart from
-    the policy's, so policies that are run with one seed have common random numbers.
+    the interval. The allowance is `budget.rollouts` by default, and gives way to the `fewest` episodes. The
+    simulator's random numbers are apart from the policy's, so policies that are run with one seed have common
+    random numbers.
     """
     allowance, step_cost = allowance or budget.rollouts, budget.step_cost(sim, policy.step_cost)
     most = min(budget.max_rollouts or _MOST_EPISODES, _MOST_EPISODES)
@@ -111,11 +113,12 @@ def roll_out(
 
     # The first look is large enough that a rare failure is not mistaken for no spread at all.
     wanted = min(int(np.clip(allowance / 4 / (objective.steps * step_cost), _FEWEST_EPISODES, 2048)), most)
+    wanted = max(wanted, fewest or 0)
     sizes = _batch_sizes(wanted, min(sim.max_batch, _LARGEST_BATCH))
     n = next(sizes)
-    with stage(label, allowance) as advance:
+    with stage(label, max(allowance, wanted * objective.steps * step_cost)) as advance:
         while True:
-            while n and done + n / 2 <= wanted:
+            while n and (done + n / 2 <= wanted or done < (fewest or 0)):
                 for cost in run_batch(n):
                     spent += cost
                     advance(cost)
@@ -128,7 +131,7 @@ def roll_out(
             error = float(np.sqrt(adjusted.var(ddof=1) / done + extra.var() / len(extra)))
             occupancy = recorder.finish(found[RETURN])
             scale = return_scale(objective, Earnings.of_rollouts(occupancy, found[RETURN]))
-            needed = done * (error / max(precision * scale, _BESIDE_THE_REST * other_error, 1e-12)) ** 2
+            needed = done * (error / max(precision * scale, BESIDE_THE_REST * other_error, 1e-12)) ** 2
             wanted = int(min(1.2 * needed, done * allowance / spent, most))
             if needed <= done or wanted < max(1.2 * done, done + n / 2):
                 return Rollouts(

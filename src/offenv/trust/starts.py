@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import smirnov
 
 from offenv.core.arrays import Array
 from offenv.core.diagnostics import Diagnostic
@@ -18,7 +19,6 @@ from offenv.rollouts.run import Rollouts, roll_out
 _FALSE_ALARMS = 1e-3  # the level of the test, over all columns
 _VISIBLE, _LARGE = 0.1, 0.5  # in standard deviations of the logs
 _CLEAR = 3.0  # standard errors by which the return must change
-_ORDINARY = 0.9  # a scaled distance between two samples that chance exceeds a third of the time
 
 
 def check_starts(
@@ -58,7 +58,16 @@ def check_starts(
 
     usual, sim, budget = raw.rollouts or simulated, raw.sim or problem.sim, problem.budget
     rng, objective = stream(problem.seed, "logged starts"), replace(objective, starts=starts)
-    moved = roll_out(policy, sim, objective, rng, budget, allowance=budget.start_check, label="Checking")
+    moved = roll_out(
+        policy,
+        sim,
+        objective,
+        rng,
+        budget,
+        allowance=budget.start_check,
+        other_error=half_width,
+        label="Checking",
+    )
     change = moved.value - usual.value
     error = math.hypot(moved.standard_error, usual.standard_error, usual.returns.std() / math.sqrt(len(real)))
     if abs(change) < half_width or not significant(abs(change), error, _CLEAR):
@@ -71,9 +80,6 @@ def _differ(real: Array, simulated: Array, chance: float) -> bool:
     """Return whether two samples differ, by the Kolmogorov-Smirnov test at the level `chance`."""
     real, simulated, both = np.sort(real), np.sort(simulated), np.concatenate([real, simulated])
     below = [np.searchsorted(each, both, "right") / len(each) for each in (real, simulated)]
-    if np.abs(below[0] - below[1]).max() < _ORDINARY * math.sqrt(1 / len(real) + 1 / len(simulated)):
-        return False
-    from scipy.stats import ks_2samp  # it takes most of a second to load
-
-    found = ks_2samp(real, simulated, method="asymp" if len(real) > 50 else "auto")
-    return bool(np.asarray(found)[1] < chance)
+    # No distance is rarer than that of a single real start beyond all the simulated ones.
+    distance = min(np.abs(below[0] - below[1]).max(), 1 - 1 / len(both))
+    return bool(2 * smirnov(max(round(len(real) * len(simulated) / len(both)), 1), distance) < chance)

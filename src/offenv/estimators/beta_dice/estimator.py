@@ -39,7 +39,10 @@ def prepare(problem: Problem) -> Estimator:
     guided = replace(problem, sim=grounding.model.wrap(problem.sim))
 
     def estimate(policy: Policy, simulated: Rollouts) -> RawEstimate:
-        rollouts = run_corrected(problem, policy, guided.sim, problem.budget.corrected_rollouts)
+        budget = problem.budget
+        rollouts = run_corrected(
+            problem, policy, guided.sim, budget.corrected_rollouts, 0.0, budget.min_rollouts
+        )
         found = _estimate(guided, policy, rollouts)
         found = replace(found, diagnostics=(_GUIDED, *found.diagnostics))
         return found if found.value == rollouts.value else _in_dispute(found, rollouts.value)

@@ -18,6 +18,7 @@ from offenv.grounding.box.stage import Prediction, Stage
 from offenv.grounding.box.validation import harmless_over_many_steps
 from offenv.learning.folds import Split
 from offenv.learning.gaussian_process import KernelFeatures, posterior_draws
+from offenv.learning.members import by_member
 from offenv.rollouts import lockstep
 from offenv.storage.archive import stored
 
@@ -87,10 +88,10 @@ class DiscrepancyStage(Stage):
 
     def correct(self, state: Array, prediction: Prediction) -> None:
         slack = _take_up(state, prediction.copies, prediction.applied, self.play)
-        features, members = self.features(_joined(prediction.inputs, slack)), prediction.members
-        drawn = np.empty((len(members), len(self.limit)))
-        for member in np.unique(members):
-            drawn[members == member] = features[members == member] @ self.coefficients[member]
+        inputs, drawn = _joined(prediction.inputs, slack), np.empty((len(slack), len(self.limit)))
+        for member, rows in by_member(prediction.members):
+            features = self.features(inputs[rows.ravel()]).reshape(*rows.shape, -1)
+            drawn[rows] = features @ self.coefficients[member]
         drawn = np.clip(drawn, -self.limit, self.limit)
         prediction.add(drawn[:, :-1])
         prediction.reward = np.clip(prediction.reward + drawn[:, -1], *prediction.spec.reward_range)
@@ -99,8 +100,9 @@ class DiscrepancyStage(Stage):
 def _take_up(outputs: Array, copies: Array, action: Array, play: Array) -> Array:
     """Drag these copies' `outputs` to within `play` of their action. Return the slack that is left."""
     action = action.reshape(len(action), 1, -1)
-    outputs[copies] = np.clip(outputs[copies], action - play, action + play)
-    return (outputs[copies] - action).reshape(len(action), play.size)
+    slack = np.clip(outputs[copies] - action, -play, play)
+    outputs[copies] = action + slack
+    return slack.reshape(len(action), play.size)
 
 
 def _slack_along(data: FitData, play: Array) -> Array:

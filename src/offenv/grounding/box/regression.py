@@ -8,9 +8,10 @@ import numpy as np
 
 from offenv.core.arrays import Array
 from offenv.grounding.box.features import Inputs
+from offenv.learning.members import by_member
 from offenv.learning.network import Networks
 from offenv.learning.scaling import Scaling
-from offenv.learning.support import Support
+from offenv.learning.support import Nearness
 from offenv.storage.archive import stored
 
 
@@ -23,8 +24,8 @@ class NetworkTerm:
     input_scale: Array  # for the leading features, which are all that it sees
     output_scale: Array  # in the target's units, times the share that held-out data allowed
 
-    def predict(self, member: int, features: Array) -> Array:
-        inputs = features[:, : len(self.input_scale)] * self.input_scale
+    def predict(self, member: int | Array, features: Array) -> Array:
+        inputs = features[..., : len(self.input_scale)] * self.input_scale
         return self.networks.predict(member, inputs) * self.output_scale
 
 
@@ -38,10 +39,16 @@ class _Used(NamedTuple):
     low: Array
     high: Array
 
-    def of(self, inputs: Inputs) -> list[Array]:
-        parts = inputs.present, inputs.past, inputs.nonlinear
-        masks = np.split(self.which, np.cumsum([part.shape[1] for part in parts[:-1]]))
-        return [part if mask.all() else part[:, mask] for part, mask in zip(parts, masks, strict=True)]
+    def of(self, inputs: Inputs) -> Array:
+        """Return them, scaled but not clipped."""
+        first, parts = 0, []
+        for part in (inputs.present, inputs.past, inputs.nonlinear):
+            mask, first = self.which[first : first + part.shape[1]], first + part.shape[1]
+            parts.append(part if mask.all() else part[:, mask])
+        features = np.concatenate(parts, axis=1, dtype=np.float32)
+        features -= self.mean
+        features /= self.std
+        return features
 
 
 @stored("regression", "scaling", "low", "high", "coefficients", "network", "limit")
@@ -80,30 +87,26 @@ class Regression:
         """Return the inputs as the terms see them: joined, scaled and clipped."""
         return np.clip(self.scaling(inputs.joined()), self.low, self.high)
 
-    def predict(self, inputs: Inputs, members: Array, support: Support, state_action: Array) -> Array:
+    def predict(self, inputs: Inputs, members: Array, nearness: Nearness) -> Array:
         """Return each row's correction by its own member, `(rows, outputs)`, faded away from the logs."""
         linear, local = (np.zeros((len(members), len(self.limit))) for _ in range(2))
-        used, parts = self._used, self._used.of(inputs)
-        for member in np.unique(members):  # in place and a member at a time, which stays in the cache
-            rows = np.flatnonzero(members == member)
-            features = np.concatenate([part[rows] for part in parts], axis=1, dtype=np.float32)
-            features -= used.mean
-            features /= used.std
-            np.minimum(np.maximum(features, used.low, out=features), used.high, out=features)
-            linear[rows] = features @ used.coefficients[member] + self.coefficients[member, -1]
+        used, features = self._used, self._used.of(inputs)
+        np.minimum(np.maximum(features, used.low, out=features), used.high, out=features)
+        for member, rows in by_member(members):
+            own = features[rows]
+            linear[rows] = own @ used.coefficients[member] + self.coefficients[member, -1:]
             if self.network is not None:
-                local[rows] = self.network.predict(member, features)
+                local[rows] = self.network.predict(member, own)
         if self.network is not None:
-            linear += local * support.nearest_neighbour_weight(state_action)[:, None]
-        return np.clip(linear, -self.limit, self.limit) * support.mahalanobis_weight(state_action)[:, None]
+            linear += local * nearness.nearest_neighbour[:, None]
+        return np.clip(linear, -self.limit, self.limit) * nearness.mahalanobis[:, None]
 
     def unfaded(self, inputs: Inputs, members: Array) -> Array:
         """Return every row's prediction by each of these members, `(members, rows, outputs)`, with no bound.
 
         The linear terms see unclipped features, so that the members part ever further beyond the logs.
         """
-        used = self._used
-        features = (np.concatenate(used.of(inputs), axis=1, dtype=np.float32) - used.mean) / used.std
+        used, features = self._used, self._used.of(inputs)
         found = features @ used.coefficients[members] + self.coefficients[members, -1:]
         if self.network is not None:
             features = np.clip(features, used.low, used.high)

@@ -1,6 +1,7 @@
 """What a stage of grounding is, and the one-step prediction that stages correct in turn."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from offenv.core.spec import EnvSpec
 from offenv.grounding.box.data import FitData
 from offenv.grounding.box.features import Features, Inputs
 from offenv.grounding.box.manifold import ObservationManifold
-from offenv.learning.support import Support
+from offenv.learning.support import Nearness, Support
 
 
 @dataclass(eq=False)
@@ -45,6 +46,11 @@ class Prediction:
     observer_gain: Array = field(default_factory=lambda: np.ones(1))
     _correction: Array | None = None
     _outcome: tuple[Array, Array] | None = None
+
+    @cached_property
+    def nearness(self) -> Nearness:
+        """How near each step is to the logs, as weights to fade a correction by."""
+        return Nearness(self.support, self.state_action)
 
     def add(self, correction: Array) -> None:
         """Add a correction, `(rows, columns)`, to the next observation."""

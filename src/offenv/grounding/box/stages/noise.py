@@ -105,8 +105,7 @@ class NoiseStage(Stage):
         rows[copies] = self._sampler.advance(
             rows[copies], prediction.members, actions, volatility[copies], prediction.rng
         )
-        fade = prediction.support.mahalanobis_weight(prediction.state_action)
-        prediction.add(self.bootstrap.scaled(rows[copies], scale) * fade[:, None])
+        prediction.add(self.bootstrap.scaled(rows[copies], scale) * prediction.nearness.mahalanobis[:, None])
 
 
 def _action_kinds(spec: EnvSpec, action: Array) -> Array:

@@ -52,5 +52,4 @@ class ResidualStage(Stage):
         return [f"a {'linear' if self.regression.network is None else 'nonlinear'} term in the dynamics"]
 
     def correct(self, state: None, prediction: Prediction) -> None:
-        where = prediction.support, prediction.state_action
-        prediction.add(self.regression.predict(prediction.inputs, prediction.members, *where))
+        prediction.add(self.regression.predict(prediction.inputs, prediction.members, prediction.nearness))

@@ -76,7 +76,7 @@ class RewardStage(Stage):
         )
         changes = step.features.reward_changes(pairs, 1.0 * step.terminated - step.sim_terminated)
         inputs = step.features.of_reward(step.inputs, step.start, step.command, step.sim_reward, changes)
-        correction = self.regression.predict(inputs, step.members, step.support, step.state_action)[:, 0]
+        correction = self.regression.predict(inputs, step.members, step.nearness)[:, 0]
         step.reward = np.clip(step.reward + correction, *step.spec.reward_range)
 
 

@@ -13,6 +13,7 @@ from offenv.grounding.box.features import state_action
 from offenv.grounding.box.stage import Prediction, Stage
 from offenv.learning import losses
 from offenv.learning.folds import MEMBERS, Split, training_weights
+from offenv.learning.members import by_member
 from offenv.learning.network import Networks
 from offenv.learning.scaling import Scaling
 from offenv.learning.significance import significant
@@ -77,9 +78,9 @@ class Hazard:
     share: float
 
     def __call__(self, where: Array, members: Array) -> Array:
-        inputs, log_odds = np.clip(self.scaling(where), -5, 5), np.full(len(where), self.log_odds)
-        for member in np.unique(members):
-            log_odds[members == member] += self.networks.predict(member, inputs[members == member])[:, 0]
+        inputs, log_odds = np.clip(self.scaling(where), -5, 5), np.empty(len(where))
+        for member, rows in by_member(members):
+            log_odds[rows] = self.log_odds + self.networks.predict(member, inputs[rows])[..., 0]
         return self.share * expit(log_odds)
 
 
