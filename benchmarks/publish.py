@@ -1,21 +1,23 @@
-"""Write the tables in docs/benchmarks from the cells in benchmarks/cells, or measure those cells again."""
+"""Write the tables and pictures in docs from the cells in benchmarks/cells, or measure those cells again."""
 
 import argparse
 import json
 import re
 import sys
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from offenv.bench.cells import GUIDED
-from offenv.bench.paper import tables as paper_tables
-from offenv.bench.paper.plan import FEW, STANDARD
+from published import BENCHMARKS, Benchmark, Rows
+
+from offenv.bench.cells import Measured, Seeds
+from offenv.bench.paper import figures
+from offenv.bench.paper.measuring import measure_cells
+from offenv.bench.paper.plan import EXPERIMENTS, STANDARD, sweep_cells
+from offenv.bench.store import Store
 from offenv.bench.suites import run_suite
-from offenv.bench.summary import markdown
 from offenv.core.errors import InputError
 from offenv.parallel.cluster import connected
 from offenv.parallel.fingerprint import fingerprint
@@ -23,7 +25,6 @@ from offenv.storage.atomic import replacing
 
 ROOT = Path(__file__).parents[1]
 CELLS, PAGES = ROOT / "benchmarks" / "cells", ROOT / "docs" / "benchmarks"
-Rows = list[dict[str, Any]]
 
 # What `Estimate.from_dict` requires, besides the reasons, and what the tables read.
 _KEPT = (
@@ -32,92 +33,25 @@ _KEPT = (
 )
 
 
-@dataclass(frozen=True)
-class Run:
-    """The arguments of one `offenv bench`. None leaves the task's own."""
-
-    task: str
-    methods: list[str] | None = None
-    episodes: int | None = None
-    seeds: int | None = None
-
-
-@dataclass(frozen=True)
-class Benchmark:
-    page: str
-    runs: Sequence[Run]
-    tables: Mapping[str, Callable[[Rows], str]]  # by the name in the comment above each
-
-
-def with_columns(columns: Mapping[str, str], rows: Rows) -> str:
-    """Lay rows out under these headings, each with a format string. An entry with no value is blank."""
-
-    def entry(form: str, row: dict[str, Any]) -> str:
-        return "" if any(row[key] is None for key in re.findall(r"{([^:}]+)", form)) else form.format_map(row)
-
-    return markdown([{heading: entry(form, row) for heading, form in columns.items()} for row in rows])
-
-
-_SYSTEMS = {
-    "System": "`{system}`",
-    "Truth": "{truth:.3g}",
-    "Simulator's error": "{simulator_rmse:.3g}",
-    "`auto`'s error": "{rmse:.2g}",
-}
-_HELD = {"Interval held": "{covered} of {runs}", "`supported`": "{supported}"}
-_METRICS = {
-    "Metric": "`{metric}`",
-    "Family": "{family}",
-    "Simulator's error": "{simulator_error:.2g}",
-    "Error": "{error:.2g}",
-    "Ratio": "{ratio:.2f}",
-    "Interval held": "{held:.0%}",
-    "`unsupported`": "{unsupported} of {runs}",
-}
-_TUNING = {
-    "Family": "{system}",
-    "Changed": "{changed} of {runs}",
-    "Share of the gain": "{share_of_the_gain:.0%}",
-    "Had it always changed": "{share_if_always_changed:.0%}",
-    "Made worse": "{made_worse}",
-    "Changed, and below the bound": "{changed_and_below_the_bound}",
-}
-_LIFTED, _GROUNDED = [GUIDED, "beta-dice"], ["auto", "auto+no-parameters"]
-_PAPER_RUNS = [
-    *(Run(task, ["auto", *_LIFTED], STANDARD, 2) for task in ("taxi", "cartpole", "reacher")),
-    *(Run(task, _LIFTED, STANDARD, 2) for task in ("reacher-0.05", "reacher-0.125")),
-    Run("halfcheetah", ["auto", *_LIFTED], STANDARD, 2),
-    Run("kinova", [GUIDED], STANDARD, 2),
-    *(Run(task, _GROUNDED, FEW, 2) for task in ("taxi", "cartpole", "reacher", "halfcheetah")),
-    Run("kinova", ["auto"], FEW, 2),
-    Run("kinova-gazebo", ["auto", "beta-dice"], FEW, 1),
-]
-
-
-def _one_table(page: str, run: Run, columns: Mapping[str, str]) -> dict[str, Benchmark]:
-    return {run.task: Benchmark(page, [run], {run.task: partial(with_columns, columns)})}
-
-
-BENCHMARKS = {
-    **_one_table("accuracy.md", Run("gaps"), _SYSTEMS | {"Ratio": "{ratio:.3f}"} | _HELD),
-    **_one_table("accuracy.md", Run("no-harm"), _SYSTEMS | {"Within 2%": "{within_2%}"} | _HELD),
-    **_one_table("decisions.md", Run("metrics"), _METRICS),
-    **_one_table("decisions.md", Run("tuning"), _TUNING),
-    "paper": Benchmark(
-        "paper.md",
-        _PAPER_RUNS,
-        {f"paper-{size}": partial(paper_tables.table, size) for size in (STANDARD, FEW)},
-    ),
-}
-
-
 def rows_of(benchmark: Benchmark, folder: Path, client: Any = None) -> Rows:
     """Return the rows of every run, after measuring any cell that the folder lacks."""
     outcomes = [
-        run_suite(run.task, run.methods, run.episodes, run.seeds, folder, None, client)
+        run_suite(run.task, run.methods, run.episodes, run.seeds, folder, None, client, run.first_seed)
         for run in benchmark.runs
     ]
     return [row for outcome in outcomes for row in outcome.record["rows"]]
+
+
+def sweeps_of(benchmark: Benchmark, folder: Path, client: Any = None) -> dict[str, dict[str, list[Measured]]]:
+    """Return the cells of each picture by task, after measuring any that the folder lacks."""
+    found, store = {}, Store(folder, client)
+    for field, runs in benchmark.sweeps.items():
+        for run in runs:
+            size, seeds = run.episodes or STANDARD, Seeds(run.seeds, run.first_seed)
+            cells = sweep_cells(run.task, run.methods or ["auto"], size, seeds)[field]
+            measured = measure_cells(EXPERIMENTS[run.task], cells, store)
+            found.setdefault(field, {})[run.task] = [measured[cell] for cell in cells]
+    return found
 
 
 def pack(folder: Path, path: Path) -> None:
@@ -134,18 +68,21 @@ def pack(folder: Path, path: Path) -> None:
         file.write("".join(lines).encode())
 
 
-def unpack(path: Path, folder: Path) -> None:
-    for line in path.read_bytes().splitlines():
-        saved = json.loads(line)
-        (folder / f"{saved.pop('name')}.json").write_bytes(json.dumps(saved).encode())
+@contextmanager
+def unpacked(name: str) -> Iterator[Path]:
+    """Yield a temporary folder that holds a benchmark's saved cells."""
+    with tempfile.TemporaryDirectory() as folder:
+        for line in (CELLS / f"{name}.jsonl").read_bytes().splitlines():
+            saved = json.loads(line)
+            Path(folder, f"{saved.pop('name')}.json").write_bytes(json.dumps(saved).encode())
+        yield Path(folder)
 
 
 def page_with_tables(name: str) -> str:
     """Return a benchmark's page, with its tables made anew from the saved cells."""
     benchmark = BENCHMARKS[name]
-    with tempfile.TemporaryDirectory() as folder:
-        unpack(CELLS / f"{name}.jsonl", Path(folder))
-        rows = rows_of(benchmark, Path(folder))
+    with unpacked(name) as folder:
+        rows = rows_of(benchmark, folder)
     text = (PAGES / benchmark.page).read_text(encoding="utf-8")
     for table, lay_out in benchmark.tables.items():
         before, comment, after = text.partition(f"<!-- table: {table} -->\n")
@@ -153,6 +90,17 @@ def page_with_tables(name: str) -> str:
             raise InputError(f"{benchmark.page} has no line <!-- table: {table} -->. Add it above the table.")
         text = before + comment + lay_out(rows) + "\n" + re.sub(r"\A(\|.*\n)*", "", after)
     return text
+
+
+def write(name: str) -> None:
+    """Write a benchmark's tables and pictures from its saved cells."""
+    text, page = page_with_tables(name), PAGES / BENCHMARKS[name].page
+    with replacing(page) as file:
+        file.write(text.encode())
+    with unpacked(name) as folder:
+        for field, by_task in sweeps_of(BENCHMARKS[name], folder).items():
+            figures.draw(field, by_task, PAGES.parent)
+    print(f"Wrote {name} for {page}")
 
 
 def main() -> None:
@@ -173,11 +121,9 @@ def main() -> None:
             for name in given.only:
                 if given.measure:
                     rows_of(BENCHMARKS[name], given.results / name, client)
+                    sweeps_of(BENCHMARKS[name], given.results / name, client)
                     pack(given.results / name, CELLS / f"{name}.jsonl")
-                text, page = page_with_tables(name), PAGES / BENCHMARKS[name].page
-                with replacing(page) as file:
-                    file.write(text.encode())
-                print(f"Wrote {name} in {page}")
+                write(name)
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)

@@ -27,22 +27,33 @@ def test_a_page_has_the_tables_of_its_cells(name, publish, monkeypatch):
     forbid_measuring(monkeypatch)
     page = publish.PAGES / publish.BENCHMARKS[name].page
     assert publish.page_with_tables(name) == page.read_text(encoding="utf-8")
+    with publish.unpacked(name) as folder:
+        assert (
+            publish.sweeps_of(publish.BENCHMARKS[name], folder).keys()
+            == publish.BENCHMARKS[name].sweeps.keys()
+        )
 
 
 def test_every_benchmark_has_its_cells(publish):
     assert {path.stem for path in publish.CELLS.iterdir()} == set(publish.BENCHMARKS)
 
 
-def test_packed_cells_give_the_same_rows_and_replace_only_their_table(publish, tmp_path, monkeypatch):
-    run = publish.Run("slippery-grid", ["simulator"], 5, 2)
-    tables = {"grid": lambda rows: publish.with_columns({"Error": "{rmse:.6f}", "Runs": "{runs}"}, rows)}
-    monkeypatch.setitem(publish.BENCHMARKS, "grid", publish.Benchmark("page.md", [run], tables))
+def test_packed_cells_give_the_same_rows_and_replace_only_their_table(
+    publish, importer, tmp_path, monkeypatch
+):
+    published = importer(ROOT / "benchmarks")("published")
+    run = published.Run("slippery-grid", ["simulator"], 5, 2)
+    tables = {"grid": lambda rows: published.with_columns({"Error": "{rmse:.6f}", "Runs": "{runs}"}, rows)}
+    monkeypatch.setitem(publish.BENCHMARKS, "grid", published.Benchmark("page.md", [run], tables))
     monkeypatch.setattr(publish, "CELLS", tmp_path)
     monkeypatch.setattr(publish, "PAGES", tmp_path)
-    (row,) = run_suite(run.task, run.methods, 5, 2, tmp_path / "cells", None).record["rows"]
+    (row,) = run_suite(run.task, run.methods, 5, 2, tmp_path / "cells", None, None, run.first_seed).record[
+        "rows"
+    ]
     publish.pack(tmp_path / "cells", tmp_path / "grid.jsonl")
     lines = (tmp_path / "grid.jsonl").read_text().splitlines()
     assert [json.loads(line)["format_version"] for line in lines] == [1, 1, 1]
+    assert [json.loads(line)["estimate"]["seed"] for line in lines[:2]] == [5000, 5001]
 
     forbid_measuring(monkeypatch)
     (tmp_path / "page.md").write_text(

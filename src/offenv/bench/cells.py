@@ -10,14 +10,28 @@ from offenv.estimators.names import check_method
 
 FORMAT_VERSION = 1
 # The tests, and the work on the defaults, use seeds below this one.
-_FIRST_SEED = 1000
+FIRST_SEED = 1000
 GUIDED = "beta-dice+grounded"
 _EXTRAS: dict[str, dict[str, Any]] = {
     "quick": {"quick": True},
+    "16000-rollouts": {"min_rollouts": 16_000},
     "no-parameters": {"parameters": {}},
     "logged": {"readout": "logged"},
     "simulator": {"readout": "simulator"},
 }
+
+
+@dataclass(frozen=True)
+class Seeds:
+    """Which data sets to draw."""
+
+    count: int | None = None  # None is the benchmark's own number
+    first: int = FIRST_SEED
+
+    def repeats(self, usual: int, skipped: int = 0) -> range:
+        """Return each data set's `Cell.repeat`."""
+        first = self.first - FIRST_SEED + skipped
+        return range(first, first + (self.count or usual))
 
 
 @dataclass(frozen=True)
@@ -32,7 +46,7 @@ class Cell:
 
     @property
     def seed(self) -> int:
-        return _FIRST_SEED + self.repeat
+        return FIRST_SEED + self.repeat
 
 
 @dataclass(frozen=True)

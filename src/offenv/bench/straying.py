@@ -89,11 +89,11 @@ class _Additions(_Aims):
         return evaluate(task.policy, task.simulator, logs, horizon=task.horizon, seed=cell.seed, **options)
 
 
-def overlap_rows(method: str, episodes: int, seeds: int, store: Store) -> list[dict[str, Any]]:
+def overlap_rows(method: str, episodes: int, repeats: range, store: Store) -> list[dict[str, Any]]:
     data_sets = [
         [Cell(system, method, episodes, repeat, target=str(aim)) for aim in aims]
         for system, (_, aims) in _SYSTEMS.items()
-        for repeat in range(seeds)
+        for repeat in repeats
     ]
     runs = store.measure(_Aims(), data_sets, "Benchmark overlap")
     groups = {
@@ -118,13 +118,13 @@ def _verdicts(runs: Sequence[Measured]) -> dict[str, int]:
     }
 
 
-def advice_rows(method: str, episodes: int, seeds: int, store: Store) -> list[dict[str, Any]]:
+def advice_rows(method: str, episodes: int, repeats: range, store: Store) -> list[dict[str, Any]]:
     """The interval's half-width after ten more episodes, chosen in three ways."""
     kinds = ("before", "same-kind", "varied", "suggested")
     data_sets = [
         [Cell(system, method, episodes, repeat, target=kind) for kind in kinds]
         for system in _ADVISED
-        for repeat in range(seeds)
+        for repeat in repeats
     ]
     runs, rows = store.measure(_Additions(), data_sets, "Benchmark advice"), []
     for system in _ADVISED:

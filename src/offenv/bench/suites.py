@@ -9,7 +9,7 @@ from statistics import fmean
 from typing import Any
 
 from offenv.api import evaluate
-from offenv.bench.cells import FORMAT_VERSION, Cell, Measured, options_of
+from offenv.bench.cells import FIRST_SEED, FORMAT_VERSION, Cell, Measured, Seeds, options_of
 from offenv.bench.coverage import ARM, COVERAGE_TASKS, SEEN, arm_task, coverage_rows
 from offenv.bench.exact import EXACT_TASKS
 from offenv.bench.gaps import GAP_TASKS, NO_GAP_TASKS
@@ -57,10 +57,12 @@ def run_suite(
     results: Path | None,
     figures: Path | None,
     client: Any = None,
+    first_seed: int = FIRST_SEED,
 ) -> Outcome:
+    drawn = Seeds(seeds, first_seed)
     methods = methods and list(dict.fromkeys(methods))
     if name in ("all", *EXPERIMENTS):
-        return run_paper(name, methods, episodes, seeds, results, figures, client)
+        return run_paper(name, methods, episodes, drawn, results, figures, client)
     if name not in (
         others := (
             *_TIMED,
@@ -83,20 +85,20 @@ def run_suite(
         return Outcome(markdown(rows), {"format_version": FORMAT_VERSION, "task": name, "rows": rows})
 
     if name in WALKING_SUITES:
-        return run_walkers(name, methods, episodes, seeds, Store(results, client))
+        return run_walkers(name, methods, episodes, drawn, Store(results, client))
 
     if name in GENERATED_SUITES:
-        return run_generated(name, methods, episodes, seeds, Store(results, client))
+        return run_generated(name, methods, episodes, drawn, Store(results, client))
 
     if name in ("metrics", *TUNING_SUITES):
         if methods not in (None, ["auto"]):
             raise InputError(f"The benchmark {name!r} has one method. Leave --methods out.")
         run = run_metrics if name == "metrics" else partial(run_tuning, name)
-        return run(episodes, seeds, Store(results, client))
+        return run(episodes, drawn, Store(results, client))
 
     if name in _STRAYING:
         measure, usual_episodes, usual_seeds = _STRAYING[name]
-        sizes, store = (episodes or usual_episodes, seeds or usual_seeds), Store(results, client)
+        sizes, store = (episodes or usual_episodes, drawn.repeats(usual_seeds)), Store(results, client)
         rows = [row for method in methods or ["auto"] for row in measure(method, *sizes, store)]
         return Outcome(markdown(rows), {"format_version": FORMAT_VERSION, "task": name, "rows": rows})
 
@@ -105,7 +107,7 @@ def run_suite(
     for system, method in product(suite.systems, methods):
         options_of(method, _task(Cell(system, method, 0, 0))[1].gamma)
     grid = product(
-        suite.systems, methods, [episodes] if episodes else suite.episodes, range(seeds or suite.seeds)
+        suite.systems, methods, [episodes] if episodes else suite.episodes, drawn.repeats(suite.seeds)
     )
     skipped = SEEN if name == "coverage" else {}
     cells = [

@@ -215,6 +215,7 @@ def bench(
     seeds: Annotated[
         int | None, typer.Option(min=1, help="Data sets for each cell.  [default: the task's own]")
     ] = None,
+    first_seed: Annotated[int, typer.Option(min=0, help="The seed of the first data set.")] = 1000,
     results: Annotated[
         Path | None,
         typer.Option(help="Keeps each finished cell, to resume from.  [default: under offenv-results]"),
@@ -231,7 +232,7 @@ def bench(
         from offenv.bench.suites import run_suite
 
         named = split([methods] if methods else None)
-        outcome = run_suite(task, named, episodes, seeds, results, figures, client)
+        outcome = run_suite(task, named, episodes, seeds, results, figures, client, first_seed)
     show(outcome.text, outcome.record, as_json)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from offenv.bench.cells import FORMAT_VERSION, Cell
+from offenv.bench.cells import FORMAT_VERSION, Cell, Seeds
 from offenv.bench.generated.families import draw
 from offenv.bench.store import Key, Store
 from offenv.bench.summary import Outcome, markdown
@@ -35,9 +35,9 @@ def functions_of(family: str) -> dict[str, Callable[[Array, Array, Array], Array
     return {"effort": _effort, "tracking_error": partial(_tracking_error, _GOALS[family])}
 
 
-def run_metrics(episodes: int | None, seeds: int | None, store: Store) -> Outcome:
+def run_metrics(episodes: int | None, seeds: Seeds, store: Store) -> Outcome:
     groups = []
-    for repeat, family in product(range(seeds or _SEEDS), _GOALS):
+    for repeat, family in product(seeds.repeats(_SEEDS), _GOALS):
         drawn = draw(family, Cell(family, "auto", 0, repeat).seed)
         size = episodes or drawn.episodes
         groups.append([Cell(f"metrics-{family}", "auto", size, repeat, target=name) for name in drawn.tasks])

@@ -5,7 +5,7 @@ from itertools import product
 from statistics import fmean, median
 from typing import Any
 
-from offenv.bench.cells import FORMAT_VERSION, Cell, Measured, options_of
+from offenv.bench.cells import FORMAT_VERSION, Cell, Measured, Seeds, options_of
 from offenv.bench.generated.families import DEVELOPMENT, REPORTED, draw
 from offenv.bench.store import Key, Store
 from offenv.bench.summary import Outcome, log10_mse, markdown, root_mean_square
@@ -19,10 +19,10 @@ _GOOD = 0.1  # an answer is good if its error is within this share of the simula
 
 
 def run_generated(
-    name: str, methods: list[str] | None, episodes: int | None, seeds: int | None, store: Store
+    name: str, methods: list[str] | None, episodes: int | None, seeds: Seeds, store: Store
 ) -> Outcome:
     methods, groups = methods or ["auto"], []
-    for repeat, (method, family) in product(range(seeds or _SEEDS), product(methods, GENERATED_SUITES[name])):
+    for repeat, (method, family) in product(seeds.repeats(_SEEDS), product(methods, GENERATED_SUITES[name])):
         options_of(method, 1.0)
         if family != _SLOW or repeat % _SLOW_SHARE == 0:
             drawn = draw(family, Cell(family, method, 0, repeat).seed)

@@ -7,7 +7,7 @@ from itertools import product
 from typing import Any
 
 from offenv.api import tune
-from offenv.bench.cells import FORMAT_VERSION, Cell
+from offenv.bench.cells import FORMAT_VERSION, Cell, Seeds
 from offenv.bench.generated.families import draw
 from offenv.bench.store import Store
 from offenv.bench.summary import Outcome, markdown
@@ -34,9 +34,9 @@ _EPISODES, _DITHER = 30, 0.1
 _GENERATIONS, _SEARCH_EPISODES, _TRUTH_EPISODES = 30, 128, 20_000
 
 
-def run_tuning(name: str, episodes: int | None, seeds: int | None, store: Store) -> Outcome:
+def run_tuning(name: str, episodes: int | None, seeds: Seeds, store: Store) -> Outcome:
     families, first, own = TUNING_SUITES[name]
-    repeats = range(first, first + (seeds or _SEEDS))
+    repeats = seeds.repeats(_SEEDS, first)
     keys = [(family, repeat, episodes) for repeat, family in product(repeats, families)]
     runs = store.records(name, partial(_run, own), keys, f"Benchmark {name}")
     rows = [tuning_row(family, [run for run in runs if run["family"] == family]) for family in families]

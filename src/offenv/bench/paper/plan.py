@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from offenv.bench.cells import GUIDED, Cell
+from offenv.bench.cells import GUIDED, Cell, Seeds
 from offenv.bench.paper import cartpole, halfcheetah, reacher, taxi
 from offenv.bench.paper.kinova import experiment as kinova
 from offenv.estimators.names import NAMES
@@ -34,24 +34,24 @@ _SWEPT_EPISODES = (FEW, 40, STANDARD)
 _SWEPT_SEEDS = 3
 
 
-def table_cells(name: str, methods: Sequence[str], sizes: Sequence[int], seeds: int | None) -> list[Cell]:
+def table_cells(name: str, methods: Sequence[str], sizes: Sequence[int], seeds: Seeds) -> list[Cell]:
     experiment = EXPERIMENTS[name]
     return [
         Cell(name, method, episodes, repeat, experiment.gap, experiment.delta, target)
         for episodes in sizes
         for method in methods
-        for repeat in range(seeds or (5 if method in ("auto", "beta-dice") else 2))
+        for repeat in seeds.repeats(5 if method in ("auto", "beta-dice") else 2)
         for target in experiment.tasks(experiment.gap, experiment.delta)
     ]
 
 
-def sweep_cells(name: str, methods: Sequence[str], episodes: int, seeds: int | None) -> dict[str, list[Cell]]:
+def sweep_cells(name: str, methods: Sequence[str], episodes: int, seeds: Seeds) -> dict[str, list[Cell]]:
     """By the field that varies."""
     experiment = EXPERIMENTS[name]
     usual = [
         Cell(name, method, episodes, repeat, experiment.gap, experiment.delta, experiment.swept_target)
         for method in methods
-        for repeat in range(seeds or _SWEPT_SEEDS)
+        for repeat in seeds.repeats(_SWEPT_SEEDS)
     ]
     sweeps = {"delta": experiment.deltas, "gap": experiment.gaps, "episodes": _SWEPT_EPISODES}
     return {

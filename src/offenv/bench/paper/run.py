@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from offenv.bench.cells import FORMAT_VERSION, Measured, options_of
+from offenv.bench.cells import FORMAT_VERSION, Measured, Seeds, options_of
 from offenv.bench.paper import figures, tables
 from offenv.bench.paper.measuring import measure_cells
 from offenv.bench.paper.plan import (
@@ -29,7 +29,7 @@ def run_paper(
     name: str,
     methods: list[str] | None,
     episodes: int | None,
-    seeds: int | None,
+    seeds: Seeds,
     results: Path | None,
     pictures: Path | None,
     client: Any,

@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import Any
 
 from offenv.api import compare
-from offenv.bench.cells import FORMAT_VERSION, Cell, Measured, options_of
+from offenv.bench.cells import FORMAT_VERSION, Cell, Measured, Seeds, options_of
 from offenv.bench.store import Key, Store
 from offenv.bench.summary import Outcome, log10_mse, markdown, root_mean_square
 from offenv.bench.task import Task
@@ -20,14 +20,14 @@ _EPISODES, _SEEDS, _TRUTH_EPISODES = 10, 5, 200
 
 
 def run_walkers(
-    name: str, methods: list[str] | None, episodes: int | None, seeds: int | None, store: Store
+    name: str, methods: list[str] | None, episodes: int | None, seeds: Seeds, store: Store
 ) -> Outcome:
     methods = methods or ["auto"]
     for method in methods:
         options_of(method, 1.0)
     groups = [
         [Cell(system, method, episodes or _EPISODES, repeat, target=target) for target in _tasks(system, 0)]
-        for system, method, repeat in product(WALKING_SUITES[name], methods, range(seeds or _SEEDS))
+        for system, method, repeat in product(WALKING_SUITES[name], methods, seeds.repeats(_SEEDS))
     ]
     measured = store.measure(_Walkers(), groups, f"Benchmark {name}")
     rows = [_summary(list(runs)) for _, runs in groupby(measured, lambda m: (m.cell.system, m.cell.method))]
