@@ -14,6 +14,7 @@ import offenv
 from offenv.bench.machines import Feedback, Slider
 from offenv.bench.task import Task
 from offenv.cli.main import app
+from offenv.rollouts.run import roll_out as run_rollouts
 
 ROOT = Path(__file__).parents[2]
 TASK = Task(Slider(), Slider(mass=1.6), Feedback((3.0, 2.0)), {"a": Feedback((2.0, 1.5), 0.8)}, horizon=20)
@@ -48,6 +49,41 @@ def test_max_rollouts_limits_each_run_of_the_policy(method, episodes):
     assert limited.episodes == episodes + 1 < free.episodes / 10
     truth = (TASK if method == "grounded" else replace(TASK, real=Slider())).truth(5000)[0]
     assert abs(found.value - truth) < np.ptp(found.interval)
+
+
+@pytest.mark.parametrize("method", ["simulator", "grounded"])
+def test_min_rollouts_runs_on_after_the_value_is_known_well_enough(method):
+    usual, more = Counting(), Counting()
+    before, after = evaluate(usual, method=method), evaluate(more, method=method, min_rollouts=60_000)
+    assert usual.episodes < 60_000 <= more.episodes
+    assert after.uncertainty.parts["rollouts"] < 0.8 * before.uncertainty.parts["rollouts"]
+    assert abs(after.value - before.value) < 4 * before.uncertainty.parts["rollouts"]
+
+
+class Slow(Slider):
+    step_cost = 20.0
+
+
+def test_the_simulator_alone_is_run_at_length_only_if_its_value_is_near_the_corrected_one(monkeypatch):
+    runs = []
+
+    def roll_out(*arguments, **options):
+        runs.append(run_rollouts(*arguments, **options))
+        return runs[-1]
+
+    monkeypatch.setattr("offenv.estimators.simulated.roll_out", roll_out)
+    alone = replace(TASK, real=Slider()).truth(100_000)[0]
+    for mass, passes in [(4.0, 1), (1.02, 2)]:
+        runs.clear()
+        found = evaluate(sim=Slow(), logs=replace(TASK, real=Slider(mass=mass)).logs(12, 0))
+        assert len(runs) == passes
+        assert found.sim_value == runs[-1].value == pytest.approx(alone, abs=4 * runs[-1].standard_error)
+    assert len(runs[1].returns) > 4 * len(runs[0].returns)
+
+
+def test_min_rollouts_may_not_exceed_max_rollouts():
+    with pytest.raises(offenv.InputError, match="min_rollouts is 90, but max_rollouts is only 50"):
+        evaluate(min_rollouts=90, max_rollouts=50)
 
 
 def test_fewer_rollouts_widen_the_interval():
@@ -132,6 +168,7 @@ CHOICES = {"seed": 3, "gamma": 0.5, "horizon": 7, "method": "fqe", "confidence":
     "readout": "simulator",
     "quick": True,
     "max_rollouts": 9,
+    "min_rollouts": 5,
     "folds": 3,
 }
 NOT_PLAIN_VALUES = {"name", "grounded", "client", "parameters", "calibration", "metrics", "by"}

@@ -1,13 +1,17 @@
 """The arithmetic of the race against the peers, and offenv's own lane. The peers are not installed here."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
+PEERS = Path(__file__).parents[2] / "benchmarks" / "peers"
+
 
 @pytest.fixture
 def module(importer):
-    return importer(Path(__file__).parents[2] / "benchmarks" / "peers")
+    return importer(PEERS)
 
 
 def run(name, *points):
@@ -48,3 +52,11 @@ def test_offenv_runs_in_a_fresh_process_and_is_kept(module, tmp_path):
     truth = module("tasks").task_named("Pendulum").truth(4000)[0]
     assert found["points"][0]["values"]["offenv, quick"] == pytest.approx(truth, rel=0.05)
     assert arena.run(quick, "Pendulum", 0) == found
+
+
+def test_the_tasks_need_none_of_the_adapters_that_a_peers_older_gymnasium_would_break():
+    check = "import sys, tasks; tasks.task_named('Pendulum'); print('offenv.simulators.open' in sys.modules)"
+    done = subprocess.run(
+        [sys.executable, "-c", check], cwd=PEERS, capture_output=True, text=True, check=True
+    )
+    assert done.stdout.strip() == "False"

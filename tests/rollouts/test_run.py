@@ -111,3 +111,10 @@ def test_one_state_is_alive_at_a_time_and_each_is_used_once():
     task = Task(Scene(), Slider(mass=1.5), Feedback((2.0, 1.0)), {"a": Feedback((1.0, 1.0), 0.5)}, horizon=15)
     estimate = offenv.evaluate(task.policy, task.simulator, task.logs(12, 0), horizon=15)
     assert estimate.value == pytest.approx(replace(task, simulator=None).truth(20_000)[0], rel=0.012)
+
+
+def test_a_larger_allowance_does_not_trade_the_control_variate_for_noisier_episodes():
+    task = Task(Slider(), Slider(), Feedback((3.0, 2.0)), {}, horizon=5)
+    less, more = (run(task, Slider(), precision=0.0, allowance=each) for each in (1e5, 4e5))
+    assert len(less.extra_start_values) > 1
+    assert more.standard_error <= less.standard_error

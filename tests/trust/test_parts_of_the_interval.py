@@ -1,6 +1,7 @@
 """The parts of the interval, each against a case where it alone knows the truth."""
 
 from dataclasses import dataclass, replace
+from types import SimpleNamespace
 from typing import ClassVar
 
 import numpy as np
@@ -15,9 +16,13 @@ from offenv.bench.generated.plants import Cart, Motor
 from offenv.bench.machines import Feedback, Slider
 from offenv.bench.task import Task
 from offenv.core.budget import FULL
+from offenv.core.objective import Objective
+from offenv.estimators import rivals
+from offenv.estimators.problem import Problem
 from offenv.estimators.rivals import _variance_of_members
 from offenv.grounding.fit import fit_model
 from offenv.logs.prepare import prepare
+from offenv.rollouts.metrics import RETURN_ALONE
 from offenv.simulators.open import open_simulator
 
 
@@ -140,3 +145,24 @@ def test_a_generated_family_draws_the_same_problem_from_one_seed_and_another_fro
     first, again, other = (draw(family, seed).tasks["a"] for seed in (0, 0, 1))
     assert first.truth(50) == again.truth(50) != other.truth(50)
     assert first.truth(50) != replace(first, real=first.simulator).truth(50)
+
+
+@pytest.mark.parametrize(("gusts", "starts"), [(0.0, [128]), (3.0, [128, 384])])
+def test_the_rivals_run_from_more_starts_only_while_noise_hides_their_spread(gusts, starts, monkeypatch):
+    rng, ran = np.random.default_rng(0), []
+
+    def member_metrics(problem, policy, model, first, members, purpose):
+        ran.append(len(first))
+        return {"return": 0.3 * (-1) ** members + first[:, :1] + rng.normal(0, gusts, (len(first), 8))}
+
+    monkeypatch.setattr(rivals, "member_metrics", member_metrics)
+    sim = open_simulator(Slider())
+    model = SimpleNamespace(corrects=True, wrap=lambda sim: sim)
+    spread = rivals.spread_over_models(
+        Problem(sim, None, Objective(1.0, 10), 0, metrics=RETURN_ALONE),
+        SimpleNamespace(step_cost=0.0),
+        SimpleNamespace(model=model, alternatives=SimpleNamespace(rivals=())),
+        rng.normal(0, 5, (600, 2)),
+    )["return"]
+    assert ran == starts
+    assert spread.resampling == pytest.approx(0.3 * np.sqrt(8 / 7), abs=0.1 * bool(gusts) + 1e-9)

@@ -4,11 +4,13 @@ from types import MappingProxyType
 import numpy as np
 import pytest
 from gymnasium.spaces import Box
+from scipy.stats import ks_2samp
 
 import offenv
 from offenv.bench.gaps import slider_task
 from offenv.bench.machines import Feedback, Ledge, Slider, Walker
 from offenv.bench.task import Task
+from offenv.trust.starts import _differ
 
 
 class Farther(Slider):
@@ -89,3 +91,12 @@ def test_it_names_the_parameter_that_matters_and_that_the_logs_leave_free():
     assert first.parameter == "brake" and first.effect > 0.1 and first.logged_share < 0.05
     assert "to pin down brake" in str(first)
     assert all(each.parameter != "brake" for each in found["drives"].log_next)
+
+
+@pytest.mark.parametrize(("logged", "shift"), [(1, 9.0), (5, 2.0), (12, 1.0), (40, 0.5), (200, 0.3)])
+def test_the_test_of_the_starts_agrees_with_scipys_exact_one(logged, shift):
+    rng = np.random.default_rng(logged)
+    real, simulated = rng.normal(shift, 1, logged), rng.normal(0, 1, 1000)
+    exact = ks_2samp(real, simulated, method="exact").pvalue
+    assert _differ(real, simulated, 2 * exact)
+    assert not _differ(real, simulated, exact / 2)

@@ -36,6 +36,7 @@ def simulate_and_estimate(
     simulated = simulate(budget.rough_rollouts, other_error=math.inf)
     raw = estimator(policy, simulated)
     enough = max(_OF_THE_CORRECTION * abs(raw.value - simulated.value), raw.errors["rollouts"])
-    if simulated.standard_error > enough:
+    could_run_more = simulated.spent < budget.rollouts and len(simulated.returns) != budget.max_rollouts
+    if simulated.standard_error > enough and could_run_more:
         simulated = simulate(budget.rollouts, other_error=enough / BESIDE_THE_REST)
     return simulated, raw

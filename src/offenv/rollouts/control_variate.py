@@ -26,11 +26,18 @@ class StartControlVariate:
     """The control variate for one run of a policy. It keeps its extra starts from one call to the next."""
 
     def __init__(
-        self, sim: BatchedSimulator, starts: Array | None, budget: Budget, rng: np.random.Generator
+        self,
+        sim: BatchedSimulator,
+        starts: Array | None,
+        budget: Budget,
+        rng: np.random.Generator,
+        fewest: int = 0,
     ) -> None:
+        """Its limits grow with the `fewest` episodes asked for, or asking for more could add noise."""
         self._simulator, self._starts = sim, starts
         self._for_starts, self._for_ties = rng.spawn(2)
-        self._most = min(_MOST_RESETS, int(budget.extra_starts / budget.reset_cost(sim)))
+        self._most = max(min(_MOST_RESETS, int(budget.extra_starts / budget.reset_cost(sim))), 16 * fewest)
+        self.most_episodes = min(max(_MOST_EPISODES, 2 * fewest), self._most / 2)
         self._extra: list[Array] = []
 
     def __call__(self, first: Array, returns: Array) -> tuple[Array, Array]:
@@ -40,7 +47,7 @@ class StartControlVariate:
         """
         points, n = first.reshape(len(first), -1), len(returns)
         varying, most = np.ptp(points, axis=0) > 0, self._most
-        usable = _FEWEST_EPISODES <= n <= min(_MOST_EPISODES, most / 2) and 0 < varying.sum() <= _MOST_COLUMNS
+        usable = _FEWEST_EPISODES <= n <= self.most_episodes and 0 < varying.sum() <= _MOST_COLUMNS
         if not usable or np.ptp(returns) == 0:
             return returns, np.zeros(1)
         centre, scale = points[:, varying].mean(axis=0), points[:, varying].std(axis=0)

@@ -41,6 +41,7 @@ class Rollouts:
     # The control variate at each further start. Their mean is part of every adjusted return.
     extra_start_values: Array = field(default_factory=lambda: np.zeros(1))
     worst: tuple[Trajectory, ...] = ()
+    spent: float = 0.0  # of an allowance
 
     @property
     def returns(self) -> Array:
@@ -83,7 +84,7 @@ def roll_out(
     most = min(budget.max_rollouts or _MOST_EPISODES, _MOST_EPISODES)
     width = int(np.prod(sim.spec.observation_space.shape or (1,)))
     recorder = OccupancyRecorder(objective.gamma, width, rng.spawn(1)[0])
-    control_variate = StartControlVariate(sim, objective.starts, budget, rng)
+    control_variate = StartControlVariate(sim, objective.starts, budget, rng, fewest or 0)
     batches: list[tuple[Array, ...]] = []
     worst: list[Trajectory] = []
     done, spent = 0, 0.0
@@ -115,10 +116,10 @@ def roll_out(
     wanted = min(int(np.clip(allowance / 4 / (objective.steps * step_cost), _FEWEST_EPISODES, 2048)), most)
     wanted = max(wanted, fewest or 0)
     sizes = _batch_sizes(wanted, min(sim.max_batch, _LARGEST_BATCH))
-    n = next(sizes)
+    n, ceiling = next(sizes), math.inf
     with stage(label, max(allowance, wanted * objective.steps * step_cost)) as advance:
         while True:
-            while n and (done + n / 2 <= wanted or done < (fewest or 0)):
+            while 0 < n <= ceiling - done and (done + n / 2 <= wanted or done < (fewest or 0)):
                 for cost in run_batch(n):
                     spent += cost
                     advance(cost)
@@ -132,10 +133,14 @@ def roll_out(
             occupancy = recorder.finish(found[RETURN])
             scale = return_scale(objective, Earnings.of_rollouts(occupancy, found[RETURN]))
             needed = done * (error / max(precision * scale, BESIDE_THE_REST * other_error, 1e-12)) ** 2
-            wanted = int(min(1.2 * needed, done * allowance / spent, most))
-            if needed <= done or wanted < max(1.2 * done, done + n / 2):
+            affordable = min(done * allowance / spent, most)
+            wanted = int(min(1.2 * needed, affordable))
+            # Past its limit the control variate is lost, and more episodes may not make up for that.
+            pays = len(extra) > 1 and error < found[RETURN].std() / math.sqrt(affordable)
+            ceiling = control_variate.most_episodes if pays else math.inf
+            if needed <= done or wanted < max(1.2 * done, done + n / 2) or done + n > ceiling:
                 return Rollouts(
-                    value, error, found, adjusted, first, members, occupancy, extra, lowest(worst)
+                    value, error, found, adjusted, first, members, occupancy, extra, lowest(worst), spent
                 )
 
 
