@@ -123,7 +123,10 @@ def main() -> None:
                     rows_of(BENCHMARKS[name], given.results / name, client)
                     sweeps_of(BENCHMARKS[name], given.results / name, client)
                     pack(given.results / name, CELLS / f"{name}.jsonl")
-                write(name)
+                if (CELLS / f"{name}.jsonl").exists():
+                    write(name)
+                else:
+                    print(f"There are no cells of {name}. Add --measure to make them.")
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)

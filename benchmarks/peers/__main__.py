@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -69,14 +70,16 @@ def main() -> None:
     parser.add_argument(
         "--seconds", type=int, choices=CHECKPOINTS, default=300, help="for each run of a peer"
     )
+    parser.add_argument("--scope-rl-seconds", type=int, choices=CHECKPOINTS, help="if not --seconds")
     parser.add_argument("--cores", type=int, choices=cores, default=1, help="for each contestant")
     parser.add_argument("--results", type=Path, default=home / "peers", help="finished runs, to resume from")
     parser.add_argument("--environments", type=Path, default=home / "environments", help="of the peers")
     parser.add_argument("--stock", action="store_true", help="also run SCOPE-RL with its stock networks")
     given = parser.parse_args()
     arena = Arena(given.results.resolve(), given.environments.resolve(), given.cores, given.seconds)
+    scope_rl = [replace(each, seconds=given.scope_rl_seconds) for each in (PLAIN, *[STOCK] * given.stock)]
     try:
-        race(arena, given.tasks, [QUICK, DEFAULT, FQE, D3RLPY, PLAIN, *[STOCK] * given.stock])
+        race(arena, given.tasks, [QUICK, DEFAULT, FQE, D3RLPY, *scope_rl])
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)

@@ -29,6 +29,7 @@ class Contestant:
     package: str
     script: str
     variant: str
+    seconds: int | None = None  # to train for, if not the arena's
 
 
 @dataclass(frozen=True)
@@ -39,14 +40,13 @@ class Arena:
     seconds: int
 
     def run(self, contestant: Contestant, task: str, seed: int, *, rate_only: bool = False) -> dict[str, Any]:
-        kind = (
-            "rate" if rate_only else f"{self.seconds}s" if contestant.package in _REQUIREMENTS else "answer"
-        )
+        seconds = contestant.seconds or self.seconds
+        kind = "rate" if rate_only else f"{seconds}s" if contestant.package in _REQUIREMENTS else "answer"
         name = f"{task}_{seed}_{contestant.package}_{contestant.variant}_{kind}_{self.cores}-cores.json"
         if not (saved := self.results / name).exists():
             print(f"Measuring {saved.stem}", file=sys.stderr)
             job = {"task": task, "seed": seed, "logs": str(self._logs(task, seed)), "rate_only": rate_only}
-            found = self._launch(contestant, job | {"variant": contestant.variant, "seconds": self.seconds})
+            found = self._launch(contestant, job | {"variant": contestant.variant, "seconds": seconds})
             with replacing(saved) as file:
                 file.write(json.dumps({"format_version": 1, **found}).encode())
         return json.loads(saved.read_bytes())

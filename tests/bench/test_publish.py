@@ -34,8 +34,11 @@ def test_a_page_has_the_tables_of_its_cells(name, publish, monkeypatch):
         )
 
 
-def test_every_benchmark_has_its_cells(publish):
-    assert {path.stem for path in publish.CELLS.iterdir()} == set(publish.BENCHMARKS)
+def test_every_file_of_cells_is_a_benchmarks_and_every_table_has_its_place(publish):
+    assert {path.stem for path in publish.CELLS.iterdir()} <= set(publish.BENCHMARKS)
+    for benchmark in publish.BENCHMARKS.values():
+        page = (publish.PAGES / benchmark.page).read_text(encoding="utf-8")
+        assert all(f"<!-- table: {table} -->\n" in page for table in benchmark.tables)
 
 
 def test_packed_cells_give_the_same_rows_and_replace_only_their_table(
