@@ -88,7 +88,7 @@ def _compiled_round(loss: Loss, widths: tuple[int, ...]) -> Callable[..., Any]:
         def step(state: Any, batch: Any) -> tuple[Any, None]:
             parameters, moments = state
             updates, moments = _ADAMW.update(jax.grad(mean_loss)(parameters, batch), moments, parameters)
-            return (parameters + _RATE(progress) * updates, moments), None
+            return (parameters + _RATE(progress) * jnp.asarray(updates), moments), None
 
         parameters, moments = jax.lax.scan(step, state, batches)[0]
         return parameters, moments, mean_loss(parameters, validation)

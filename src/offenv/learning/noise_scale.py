@@ -57,7 +57,7 @@ class NoiseScale:
     @cached_property
     def _used(self) -> tuple[Array, Scaling, Array]:
         """The features that have a coefficient, with their scaling and coefficients."""
-        used = self.coefficients[1:].any(axis=1).reshape(2, -1).any(axis=0)
+        used = np.asarray(self.coefficients[1:].any(axis=1).reshape(2, -1).any(axis=0))
         scaling = Scaling(self.scaling.mean[used], self.scaling.std[used])
         return used, scaling, self.coefficients[np.concatenate([[True], used, used])]
 
