@@ -3,6 +3,7 @@
 import argparse
 import json
 import re
+import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -35,6 +36,8 @@ _KEPT = (
 
 def rows_of(benchmark: Benchmark, folder: Path, client: Any = None) -> Rows:
     """Return the rows of every run, after measuring any cell that the folder lacks."""
+    if benchmark.script:
+        return [json.loads(path.read_bytes()) for path in sorted(folder.glob("*.json"))]
     outcomes = [
         run_suite(run.task, run.methods, run.episodes, run.seeds, folder, None, client, run.first_seed)
         for run in benchmark.runs
@@ -52,6 +55,19 @@ def sweeps_of(benchmark: Benchmark, folder: Path, client: Any = None) -> dict[st
             measured = measure_cells(EXPERIMENTS[run.task], cells, store)
             found.setdefault(field, {})[run.task] = [measured[cell] for cell in cells]
     return found
+
+
+def measure(name: str, folder: Path, client: Any) -> None:
+    """Measure the cells of a benchmark that the folder lacks, and put them all in the repository."""
+    benchmark = BENCHMARKS[name]
+    if benchmark.script:  # it times this machine, so it takes no workers
+        script, *arguments = benchmark.script
+        command = [sys.executable, Path(__file__).with_name(script), *arguments, "--results", folder]
+        if subprocess.run(command).returncode:
+            raise InputError(f"benchmarks/{script} failed. Mend the cause above, and run again to resume.")
+    rows_of(benchmark, folder, client)
+    sweeps_of(benchmark, folder, client)
+    pack(folder, CELLS / f"{name}.jsonl")
 
 
 def pack(folder: Path, path: Path) -> None:
@@ -100,6 +116,8 @@ def write(name: str) -> None:
     with unpacked(name) as folder:
         for field, by_task in sweeps_of(BENCHMARKS[name], folder).items():
             figures.draw(field, by_task, PAGES.parent)
+        for file_name, draw in BENCHMARKS[name].pictures.items():
+            draw(rows_of(BENCHMARKS[name], folder), PAGES.parent / file_name)
     print(f"Wrote {name} for {page}")
 
 
@@ -120,9 +138,7 @@ def main() -> None:
         with connected(given.workers, given.scheduler) as client:
             for name in given.only:
                 if given.measure:
-                    rows_of(BENCHMARKS[name], given.results / name, client)
-                    sweeps_of(BENCHMARKS[name], given.results / name, client)
-                    pack(given.results / name, CELLS / f"{name}.jsonl")
+                    measure(name, given.results / name, client)
                 if (CELLS / f"{name}.jsonl").exists():
                     write(name)
                 else:

@@ -4,7 +4,10 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import Any
+
+from peers import scores
 
 from offenv.bench.cells import GUIDED
 from offenv.bench.paper import tables as paper_tables
@@ -32,6 +35,8 @@ class Benchmark:
     runs: Sequence[Run]
     tables: Mapping[str, Callable[[Rows], str]]  # by the name in the comment above each
     sweeps: Mapping[str, Sequence[Run]] = field(default_factory=dict)  # a picture for each field that varies
+    script: Sequence[str] = ()  # in this folder, with its arguments; each file that it saves is a row
+    pictures: Mapping[str, Callable[[Rows, Path], None]] = field(default_factory=dict)  # by file name
 
 
 def with_columns(columns: Mapping[str, str], rows: Rows) -> str:
@@ -127,6 +132,13 @@ BENCHMARKS = {
     **_one_table("intervals.md", Run("generated"), _GENERATED),
     **_one_table("decisions.md", Run("metrics"), _METRICS),
     **_one_table("decisions.md", Run("tuning"), _TUNING),
+    "peers": Benchmark(
+        "speed.md",
+        [],
+        {"peers": scores.error_table, "peers-rates": scores.rate_table},
+        script=["peers", "--scope-rl-seconds", "90"],
+        pictures={"peers.png": scores.draw},
+    ),
     **_of_the_paper("paper", _TABLE_1),
     **_of_the_paper("links", [Run(f"reacher-{link}", _LIFTED, STANDARD, 2) for link in (0.05, 0.125)]),
     **_of_the_paper("gazebo", [Run("kinova-gazebo", ["auto", "beta-dice"], FEW, 1)]),

@@ -5,6 +5,7 @@ import json
 import os
 import sys
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,6 @@ from stopwatch import CHECKPOINTS
 from tasks import NAMES, task_named
 
 from offenv.bench.store import make_folder
-from offenv.bench.summary import markdown
 from offenv.core.errors import InputError
 from offenv.storage.atomic import replacing
 
@@ -27,40 +27,24 @@ SEEDS = (2000, 2001, 2002)
 _TRUTH_EPISODES = {"Pendulum": 200_000, "Reacher": 200_000, "HalfCheetah": 40_000}
 
 
-def truth_of(task: str, results: Path) -> dict[str, float]:
+def truth_of(task: str, results: Path) -> dict[str, Any]:
     if not (path := results / f"{task}_truth.json").exists():
         value, error = task_named(task).truth(_TRUTH_EPISODES[task])
+        record = {"format_version": 1, "task": task, "truth": value, "truth_error": error}
         with replacing(path) as file:
-            file.write(json.dumps({"format_version": 1, "truth": value, "truth_error": error}).encode())
-    saved = json.loads(path.read_bytes())
-    return {key: saved[key] for key in ("truth", "truth_error")}
-
-
-def rates(arena: Arena, task: str) -> list[dict[str, Any]]:
-    rows = []
-    for name, *pair in (("GradientDICE, 2x64", DICE, PLAIN), ("FQE, 2x256", FQE, D3RLPY)):
-        turns = [  # the machine's speed wanders, so one short sample of each would mislead
-            [arena.run(each, task, seed, rate_only=True)["steps_a_second"] for each in pair] for seed in SEEDS
-        ]
-        rows.append({"task": task, "steps_a_second": name, **scores.rate_ratios(turns)})
-    return rows
+            file.write(json.dumps(record).encode())
+    return {"task": task} | json.loads(path.read_bytes())
 
 
 def race(arena: Arena, tasks: list[str], contestants: list[Contestant]) -> None:
     make_folder(arena.results)
-    found, errors, ratios = {}, [], []
-    for task in tasks:
-        runs = [arena.run(each, task, seed) for each in contestants for seed in SEEDS]
-        truth = truth_of(task, arena.results)
-        found[task] = scores.curves(runs, truth["truth"])
-        errors += [
-            {"task": task, "estimate": point.name, "lowest_rmse": point.error, "seconds": point.seconds}
-            for point in scores.best_points(found[task])
-        ]
-        ratios.append({"task": task, **truth, **scores.ratios(found[task])})
-    tables = errors, ratios, [row for task in tasks for row in rates(arena, task)]
-    scores.draw(found, arena.results / "peers.png")
-    print(*map(markdown, tables), f"Drew {arena.results / 'peers.png'}", sep="\n\n")
+    records = [truth_of(task, arena.results) for task in tasks]
+    records += [arena.run(each, task, seed) for task, each, seed in product(tasks, contestants, SEEDS)]
+    # They take turns, since the machine's speed wanders, and one short sample of each would mislead.
+    turns = product(tasks, ((DICE, PLAIN), (FQE, D3RLPY)), SEEDS)
+    records += [arena.run(each, task, seed, rate_only=True) for task, pair, seed in turns for each in pair]
+    scores.draw(records, picture := arena.results / "peers.png")
+    print(scores.error_table(records), scores.rate_table(records), f"Drew {picture}", sep="\n\n")
 
 
 def main() -> None:

@@ -47,8 +47,9 @@ class Arena:
             print(f"Measuring {saved.stem}", file=sys.stderr)
             job = {"task": task, "seed": seed, "logs": str(self._logs(task, seed)), "rate_only": rate_only}
             found = self._launch(contestant, job | {"variant": contestant.variant, "seconds": seconds})
+            about = {"task": task, "seed": seed, "package": contestant.package, "variant": contestant.variant}
             with replacing(saved) as file:
-                file.write(json.dumps({"format_version": 1, **found}).encode())
+                file.write(json.dumps({"format_version": 1, **about, **found}).encode())
         return json.loads(saved.read_bytes())
 
     def _launch(self, contestant: Contestant, job: dict[str, Any]) -> dict[str, Any]:

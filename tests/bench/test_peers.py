@@ -18,7 +18,7 @@ def run(name, *points):
     return {"points": [{"seconds": seconds, "values": {name: value}} for seconds, value in points]}
 
 
-def test_the_ratios_are_against_the_peers_best_checkpoint(module, tmp_path):
+def test_the_ratios_are_against_the_peers_best_checkpoint(module):
     scores = module("scores")
     runs = [
         run("peer", (10, 20), (100, 11), (300, 15)),
@@ -33,7 +33,33 @@ def test_the_ratios_are_against_the_peers_best_checkpoint(module, tmp_path):
         "share_of_its_time": 0.25,
         "default's_share_of_its_error": 0.2,
     }
-    scores.draw({"task": found}, tmp_path / "peers.png")
+
+
+def test_saved_records_in_any_order_give_the_tables_and_the_picture(module, tmp_path):
+    scores = module("scores")
+
+    def record(package, variant, seed, **found):
+        return {"task": "Reacher", "package": package, "variant": variant, "seed": seed, **found}
+
+    records = [
+        record("d3rlpy", "fqe", 0, **run("peer", (10, 20), (100, 14))),
+        record("offenv", "quick", 0, **run(scores.QUICK, (2, 7))),
+        record("offenv", "default", 0, **run(scores.DEFAULT, (20, 11))),
+        {"task": "Reacher", "truth": 10.0, "truth_error": 0.1},
+        *(record("offenv", "fqe", seed, steps_a_second=rate) for seed, rate in ((1, 600), (0, 200))),
+        *(record("d3rlpy", "fqe", seed, steps_a_second=rate) for seed, rate in ((0, 100), (1, 200))),
+        record("offenv", "gradientdice", 0, steps_a_second=1500),
+        record("scope-rl", "plain", 0, steps_a_second=300),
+    ]
+
+    def column(table):
+        return [line.split("|")[2].strip() for line in table.splitlines()[2:]]
+
+    errors = ["10, 0.1", "1 at 20 s", "3 at 2 s", "4 at 100 s", "0.020", "0.25"]
+    assert column(scores.error_table(records)) == errors == column(scores.error_table(records[::-1]))
+    rates = ["1,500 / 300 = **5.0** (5.0 to 5.0)", "600 / 200 = **3.0** (2.0 to 3.0)"]
+    assert column(scores.rate_table(records)) == rates
+    scores.draw(records, tmp_path / "peers.png")
     assert (tmp_path / "peers.png").read_bytes()[:4] == b"\x89PNG"
 
 
