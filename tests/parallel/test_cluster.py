@@ -49,6 +49,11 @@ def test_it_listens_on_loopback_alone(client):
     assert len(listening) >= 5 and set(listening) == {"127.0.0.1"}
 
 
+def test_workers_keep_the_memory_that_they_free_for_the_next_step(client):
+    thresholds = client.run(os.getenv, "MALLOC_TRIM_THRESHOLD_")
+    assert list(thresholds.values()) == [None, None]
+
+
 def test_compare_gives_what_one_process_gives(client):
     policies = dict(list(POLICIES.items())[:2])
     there = offenv.compare(policies, Slider(), LOGS, horizon=20, client=client)

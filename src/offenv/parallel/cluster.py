@@ -5,6 +5,7 @@ import logging
 import signal
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from importlib import import_module
 from multiprocessing import resource_tracker
 from typing import Any
 
@@ -42,20 +43,25 @@ def connected(workers: int | None, scheduler: str | None) -> Iterator[Any]:
 
 def local_cluster(workers: int) -> Any:
     """On loopback alone, which Dask's defaults are not. Whoever reaches its ports can run code."""
-    return import_extra("distributed", "dask", "Running on a cluster").LocalCluster(
-        n_workers=workers,
-        threads_per_worker=1,
-        processes=True,
-        host="127.0.0.1",
-        protocol="tcp://",
-        dashboard_address="127.0.0.1:0",
-        scheduler_kwargs={"dashboard": False},
-        memory_limit=0,  # it can spill nothing, so pausing a worker would only stall the run
-        preload=[_IGNORE_CTRL_C],
-        silence_logs=logging.CRITICAL,
-        # Otherwise JAX gives the first worker most of a GPU's memory.
-        env={VARIABLE: str(max(usable_cores() // workers, 1)), "XLA_PYTHON_CLIENT_PREALLOCATE": "false"},
-    )
+    distributed = import_extra("distributed", "dask", "Running on a cluster")
+    # With Dask's threshold, glibc takes fresh pages from the system for every large array of every step.
+    with import_module("dask").config.set(
+        {"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None}
+    ):
+        return distributed.LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            processes=True,
+            host="127.0.0.1",
+            protocol="tcp://",
+            dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},
+            memory_limit=0,  # it can spill nothing, so pausing a worker would only stall the run
+            preload=[_IGNORE_CTRL_C],
+            silence_logs=logging.CRITICAL,
+            # Otherwise JAX gives the first worker most of a GPU's memory.
+            env={VARIABLE: str(max(usable_cores() // workers, 1)), "XLA_PYTHON_CLIENT_PREALLOCATE": "false"},
+        )
 
 
 @contextmanager
