@@ -77,7 +77,7 @@ def pack(folder: Path, path: Path) -> None:
         saved = json.loads(cell.read_bytes())
         if whole := saved.get("estimate"):
             saved["estimate"] = {key: whole[key] for key in _KEPT} | {"reasons": []}
-            if len(metrics := whole["metrics"]) > 1:  # termination is always one
+            if len(metrics := whole.get("metrics", {})) > 1:  # termination is always one
                 saved["estimate"]["metrics"] = {name: metrics[name] | {"reasons": []} for name in metrics}
         lines.append(json.dumps({"name": cell.stem, **saved}, separators=(",", ":")) + "\n")
     with replacing(path) as file:

@@ -10,12 +10,14 @@ from typing import Any
 from peers import scores
 
 from offenv.bench.cells import GUIDED
+from offenv.bench.paper import reacher
 from offenv.bench.paper import tables as paper_tables
 from offenv.bench.paper.plan import FEW, FIVE, STANDARD
 from offenv.bench.summary import markdown
 
 Rows = list[dict[str, Any]]
-FIRST_SEED = 5000  # no development, and no earlier figure, has used these
+FIRST_SEED = 5000  # no development has used these
+_EARLIER = 1000  # of saved cells that today's estimator did not make; leave it out to measure them again
 
 
 @dataclass(frozen=True)
@@ -130,8 +132,8 @@ BENCHMARKS = {
     **_one_table("accuracy.md", Run("walkers", seeds=3), _WALKERS),
     "exact": Benchmark("accuracy.md", [Run("exact")], {"exact": _by_size}),
     **_one_table("intervals.md", Run("generated"), _GENERATED),
-    **_one_table("decisions.md", Run("metrics"), _METRICS),
-    **_one_table("decisions.md", Run("tuning"), _TUNING),
+    **_one_table("decisions.md", Run("metrics", first_seed=_EARLIER), _METRICS),
+    **_one_table("decisions.md", Run("tuning", first_seed=_EARLIER), _TUNING),
     "peers": Benchmark(
         "speed.md",
         [],
@@ -140,8 +142,8 @@ BENCHMARKS = {
         pictures={"peers.png": scores.draw},
     ),
     **_of_the_paper("paper", _TABLE_1),
-    **_of_the_paper("links", [Run(f"reacher-{link}", _LIFTED, STANDARD, 2) for link in (0.05, 0.125)]),
-    **_of_the_paper("gazebo", [Run("kinova-gazebo", ["auto", "beta-dice"], FEW, 1)]),
+    **_of_the_paper("links", [Run(task, _LIFTED, STANDARD, 2, _EARLIER) for task in reacher.OTHER_LINKS]),
+    **_of_the_paper("gazebo", [Run("kinova-gazebo", ["auto", "beta-dice"], FEW, 1, _EARLIER)]),
     **_of_the_paper("baselines", [Run(task, _BASELINES, STANDARD, 2) for task in FIVE]),
     "sweeps": Benchmark("paper.md", [], {}, {"delta": _SWEPT, "gap": _SWEPT, "episodes": _SWEPT[:2]}),
 }
