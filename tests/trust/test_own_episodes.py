@@ -13,8 +13,8 @@ TASK = replace(GAP_TASKS["slippery-grid"](), horizon=30)
 LOGS = TASK.logs(30, 0)
 
 
-def evaluate(own):
-    return offenv.evaluate(TASK.policy, TASK.simulator, LOGS + own, horizon=30, name="mine")
+def evaluate(own, others=LOGS):
+    return offenv.evaluate(TASK.policy, TASK.simulator, others + own, horizon=30, name="mine")
 
 
 def runs(episodes, policy=TASK.policy, **changes):
@@ -32,7 +32,7 @@ def test_they_are_shown_and_the_interval_is_no_wider_than_theirs():
 
 def test_they_overrule_a_model_that_they_contradict():
     own = runs(20, Walker(1), real=Ledge(0.9))
-    found = evaluate(own)
+    found = evaluate(own, TASK.logs(120, 0))  # so many that the model does not bend to these
     assert found.value == pytest.approx(np.mean([episode.rewards.sum() for episode in own]))
     assert found.verdict == "weak" and "contradicts" in found.reasons[0]
     assert found.quantiles is None
