@@ -12,7 +12,7 @@ from peers import scores
 from offenv.bench.cells import GUIDED
 from offenv.bench.paper import reacher
 from offenv.bench.paper import tables as paper_tables
-from offenv.bench.paper.plan import FEW, FIVE, STANDARD
+from offenv.bench.paper.plan import FEW, FIVE, METHODS, STANDARD
 from offenv.bench.summary import markdown
 
 Rows = list[dict[str, Any]]
@@ -123,7 +123,7 @@ _TABLE_1 = [
     Run("halfcheetah", ["auto", "beta-dice", _UNFITTED, "auto+16000-rollouts"], FEW, 2),
     Run("kinova", ["auto"], FEW, 2),
 ]
-_BASELINES = ["gradientdice", "gendice", "dualdice", "beta-gradientdice", "beta-gradientdice+tanh+simulator"]
+_BASELINES = [method for method in METHODS if method not in ("auto", _UNFITTED, *_LIFTED)]
 _SWEPT = [Run(task, ["auto", "beta-dice", "gradientdice", "simulator"], STANDARD, 1) for task in FIVE[:4]]
 
 BENCHMARKS = {
