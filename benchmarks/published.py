@@ -116,10 +116,12 @@ def _of_the_paper(name: str, runs: Sequence[Run]) -> dict[str, Benchmark]:
 
 _LIFTED, _UNFITTED = [GUIDED, "beta-dice"], "auto+no-parameters"
 _TABLE_1 = [
-    *(Run(task, ["auto", *_LIFTED], STANDARD, 2, _EARLIER) for task in FIVE[:4]),
-    Run("kinova", [GUIDED], STANDARD, 2, _EARLIER),
-    *(Run(task, ["auto", _UNFITTED], FEW, 2, _EARLIER) for task in FIVE[:4]),
-    Run("kinova", ["auto"], FEW, 2, _EARLIER),
+    *(Run(task, ["auto", *_LIFTED], STANDARD, 2) for task in FIVE[:4]),
+    Run("kinova", ["auto", GUIDED], STANDARD, 2),
+    *(Run(task, ["auto", "beta-dice"], FEW, 2) for task in ("taxi", "cartpole")),
+    Run("reacher", ["auto", "beta-dice", _UNFITTED], FEW, 2),
+    Run("halfcheetah", ["auto", "beta-dice", _UNFITTED, "auto+16000-rollouts"], FEW, 2),
+    Run("kinova", ["auto"], FEW, 2),
 ]
 _BASELINES = [method for method in METHODS if method not in ("auto", _UNFITTED, *_LIFTED)]
 _SWEPT = [Run(task, ["auto", "beta-dice", "gradientdice", "simulator"], STANDARD, 1) for task in FIVE[:4]]
