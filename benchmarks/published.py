@@ -127,12 +127,8 @@ _BASELINES = [method for method in METHODS if method not in ("auto", _UNFITTED, 
 _SWEPT = [Run(task, ["auto", "beta-dice", "gradientdice", "simulator"], STANDARD, 1) for task in FIVE[:4]]
 
 BENCHMARKS = {
-    **_one_table(
-        "accuracy.md", Run("gaps", first_seed=_EARLIER), _SYSTEMS | {"Ratio": "{ratio:.3f}"} | _HELD
-    ),
-    **_one_table(
-        "accuracy.md", Run("no-harm", first_seed=_EARLIER), _SYSTEMS | {"Within 2%": "{within_2%}"} | _HELD
-    ),
+    **_one_table("accuracy.md", Run("gaps"), _SYSTEMS | {"Ratio": "{ratio:.3f}"} | _HELD),
+    **_one_table("accuracy.md", Run("no-harm"), _SYSTEMS | {"Within 2%": "{within_2%}"} | _HELD),
     **_one_table("accuracy.md", Run("walkers", seeds=3), _WALKERS),
     "exact": Benchmark("accuracy.md", [Run("exact")], {"exact": _by_size}),
     **_one_table("intervals.md", Run("generated"), _GENERATED),
