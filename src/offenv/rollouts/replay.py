@@ -1,6 +1,6 @@
 """One-step predictions: what a simulator does from each logged observation and action."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -29,6 +29,11 @@ class Replay:
 
     def first(self, variants: int) -> "Replay":
         return Replay(*(getattr(self, field.name)[:variants] for field in fields(self)))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Replay"]) -> "Replay":
+        """Return the variants of several replays of the same logs as one replay."""
+        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
 
 
 def replay(

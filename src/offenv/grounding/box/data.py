@@ -85,7 +85,14 @@ class FitData:
             self.spec, self.logs.next_observation[None, rows], predictions.observation[:, rows]
         )
 
-    def replay(self, sim: BatchedSimulator, logs: Transitions, applied: Array, gains: Array) -> Replay:
+    def replay(
+        self,
+        sim: BatchedSimulator,
+        logs: Transitions,
+        applied: Array,
+        gains: Array,
+        rng: np.random.Generator | None = None,
+    ) -> Replay:
         """Replay logs behind an observer, once for each variant of the applied actions and observer gains."""
 
         def observer(predicted: Array, logged: Array, variant: Array, time: int) -> Array:
@@ -94,7 +101,7 @@ class FitData:
                 self.spec, predicted, logged, np.maximum(gains[variant], 1 / (time + 1))
             )
 
-        return replay(sim, logs, applied, self.rng, observer)
+        return replay(sim, logs, applied, rng or self.rng, observer)
 
     @cached_property
     def steps(self) -> "PredictedSteps":

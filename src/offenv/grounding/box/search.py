@@ -3,16 +3,17 @@
 The two are searched together, since sensor noise hides a delay and a delay can pass for noise.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
-from gymnasium.spaces import Box
 
 from offenv.core.arrays import Array
-from offenv.core.spec import Space, clip_to
+from offenv.core.spec import clip_to
 from offenv.core.transitions import Transitions
 from offenv.grounding.box.actuator import Actuator
+from offenv.grounding.box.candidates import Candidate, neighbours
 from offenv.grounding.box.data import FitData, rms
 from offenv.grounding.box.extrapolation import driven_by
 from offenv.grounding.box.regression_fit import EXPLAINED
@@ -23,10 +24,6 @@ from offenv.learning.sparse import least_squares
 from offenv.learning.whitening import autocorrelation
 from offenv.rollouts.replay import Replay
 
-# Coarse first tries, which later rounds refine in steps that halve.
-_DELAYS, _LAGS, _GAINS = (1, 2, 3, 4, 6, 9), (0.3, 0.6, 0.8, 0.9), (0.5, 0.75, 1.3)
-_BACKLASHES = (0.02, 0.06, 0.14)
-_OBSERVER_GAINS = (0.5, 0.2, 0.07, 0.02)
 _GAIN_STRIDES = (1.08, 1.02, 1.005, 1.001)  # for a gain that passes the limits, which nothing later can mend
 _ROUNDS = 5
 _MOST_ROWS, _FEWEST_ROWS, _LONGEST = 8000, 800, 400  # of the logs; a few numbers need no more
@@ -35,14 +32,6 @@ _OFTEN_LIMITED = 0.01  # the share of actions past the limits, from which going 
 # error. Both were chosen on the development stand-ins; `offenv bench no-harm` checks them.
 _CLEAR, _SMALLEST_GAIN = 2.5, 0.04
 _UNDONE = -0.15  # sensor noise gives errors a lag-one autocorrelation of up to -0.5; this is the least
-
-
-@dataclass(frozen=True)
-class Candidate:
-    """One setting of the actuator and of the observer's gains."""
-
-    actuator: Actuator
-    observer_gain: tuple[float, ...]
 
 
 def best_candidate(data: FitData) -> Candidate:
@@ -55,7 +44,9 @@ def best_candidate(data: FitData) -> Candidate:
             encoded = data.spec.encode(logs.observation[rows], logs.action[rows])
             residual = _less_linear_fit((first + second) / 2, _with_constant(encoded))
             noisy = np.array([autocorrelation(each, logs.time[rows], 1)[1] < _UNDONE for each in residual.T])
-            found = _Search(data, floor=1e-3 * rms(first) ** 2 + (10 * data.rounding) ** 2).run(found, noisy)
+            floor = 1e-3 * rms(first) ** 2 + (10 * data.rounding) ** 2
+            random = bool((rms(first - second) ** 2 / 2 > floor).any())
+            found = _Search(data, floor, random=random).run(found, noisy)
         data.cache["actuator and observer"] = found
     return found
 
@@ -63,15 +54,15 @@ def best_candidate(data: FitData) -> Candidate:
 class _Search:
     """A coordinate search on the one-step prediction error, over a sample of the logs.
 
-    `floor` is the squared error, by column, below which nothing more is to be gained.
+    `floor` is the squared error, by column, below which nothing more is to be gained. A `random` simulator
+    replays each candidate in two draws, each with common random numbers. Otherwise a candidate could win by
+    a lucky draw, or by turning the simulator's noise down.
     """
 
-    def __init__(self, data: FitData, floor: Array) -> None:
-        rows = int(
-            np.clip(
-                data.budget.actuator_candidate / data.budget.step_cost(data.sim), _FEWEST_ROWS, _MOST_ROWS
-            )
-        )
+    def __init__(self, data: FitData, floor: Array, *, random: bool) -> None:
+        self._seeds = data.rng.integers(2**63, size=2).tolist() if random else []
+        affordable = data.budget.actuator_candidate / data.budget.step_cost(data.sim) / (2 if random else 1)
+        rows = int(np.clip(affordable, _FEWEST_ROWS, _MOST_ROWS))
         self._data, self._floor, self._space = data, floor, data.spec.action_space
         self._logs: Transitions = data.logs.beginnings(*data.logs.affordable(rows, _LONGEST, data.rng))
         self._split = Split.of(self._logs.episode, self._logs.controller, data.rng)
@@ -80,8 +71,8 @@ class _Search:
         """Take one change at a time while held-out controllers prefer it. Filter only `noisy` columns."""
         pending: list[Candidate] = []
         for index in range(_ROUNDS):
-            neighbours = _neighbours(chosen, self._space, noisy, index)
-            candidates = list(dict.fromkeys([chosen, *neighbours, *pending]))
+            nearby = neighbours(chosen, self._space, noisy, index)
+            candidates = list(dict.fromkeys([chosen, *nearby, *pending]))
             candidates += [other for each in candidates for other in self._past_limits(each, chosen)]
             losses = self._losses(candidates)
             best = self._held_out_choice(losses.sum(axis=2))
@@ -98,54 +89,72 @@ class _Search:
                 break
         return self._refine_gain(chosen) if chosen.actuator.passes_limits else chosen
 
-    def _replay(self, candidates: Sequence[Candidate]) -> tuple[Replay, Array]:
-        """Return predictions and applied actions. All or none of the candidates pass the limits."""
-        data, actuators = self._data, [each.actuator for each in candidates]
-        by_actuator = {
-            actuator: actuator.applied_along(self._logs, self._space) for actuator in set(actuators)
-        }
-        applied, gains = (
-            np.stack([by_actuator[each] for each in actuators]),
-            [each.observer_gain for each in candidates],
-        )
-        return data.replay(
-            driven_by(actuators[0], data.sim, data.manifold), self._logs, applied, np.array(gains)
-        ), applied
+    def _replay(self, candidates: Sequence[Candidate]) -> tuple[list[Replay], Array]:
+        """Return each draw's predictions, and the applied actions. All or no candidates pass the limits."""
+        data, logs, actuators = self._data, self._logs, [each.actuator for each in candidates]
+        by_actuator = {actuator: actuator.applied_along(logs, self._space) for actuator in set(actuators)}
+        applied = np.stack([by_actuator[each] for each in actuators])
+        gains = np.array([each.observer_gain for each in candidates])
+        sim = driven_by(actuators[0], data.sim, data.manifold)
+        if not self._seeds:
+            return [data.replay(sim, logs, applied, gains)], applied
+
+        def alone(at: int, seed: int) -> Replay:
+            # Random numbers are common only among batches of one shape.
+            return data.replay(sim, logs, applied[[at]], gains[[at]], np.random.default_rng(seed))
+
+        return [Replay.joined([alone(at, seed) for at in range(len(gains))]) for seed in self._seeds], applied
 
     def _losses(self, candidates: list[Candidate]) -> Array:
         """Return each group's rows times its log mean squared error, `(candidates, groups, columns)`."""
         found = {}
         for passes in {each.actuator.passes_limits for each in candidates}:
             alike = [each for each in candidates if each.actuator.passes_limits == passes]
-            predictions, applied = self._replay(alike)
-            found |= {each: self._log_errors(predictions, i, applied[i]) for i, each in enumerate(alike)}
+            draws, applied = self._replay(alike)
+            found |= {each: self._log_errors(draws, i, applied[i]) for i, each in enumerate(alike)}
         return (
             np.array([found[each] for each in candidates])
             * self._split.totals(np.ones(len(self._logs)))[:, None]
         )
 
-    def _log_errors(self, predictions: Replay, variant: int, applied: Array) -> Array:
-        """Return each group's log mean squared error under one candidate, `(groups, columns)`.
+    def _log_errors(self, draws: Sequence[Replay], variant: int, applied: Array) -> Array:
+        """Return each group's log mean squared error under one candidate, `(groups, columns)`."""
+        error, squares, noise = self._errors(draws, variant, applied)
+        if self._seeds:  # noise that a candidate takes out of the simulator is put back
+            squares += np.maximum(self._nominal_noise - noise, 0)
+        # A false gain may tidy a tiny remainder while it makes a large error for the linear term to undo.
+        return np.log(squares + np.maximum(self._floor, EXPLAINED * np.mean(error**2, axis=0)))
 
-        What a linear term or the last two errors explain is taken off first. The residual and noise stages
-        can mend that part, so a candidate earns no credit for it.
+    @cached_property
+    def _nominal_noise(self) -> Array:
+        draws, applied = self._replay([Candidate(Actuator(), (1.0,) * len(self._floor))])
+        return self._errors(draws, 0, applied[0])[2]
+
+    def _errors(self, draws: Sequence[Replay], variant: int, applied: Array) -> tuple[Array, Array, Array]:
+        """Return a candidate's errors, each group's mean squared residual, and the simulator's part in it.
+
+        The residual is the error less what a linear term or the last two errors explain. The residual and
+        noise stages can mend that part, so a candidate earns no credit for it.
         """
         data, logs, split = self._data, self._logs, self._split
-        usable = (predictions.valid[variant] & logs.next_known)[:, None]
-        error = usable * data.manifold.minus(
-            data.spec, logs.next_observation, predictions.observation[variant]
-        )
-        earlier = [np.roll(error, lag, axis=0) * (logs.time >= lag)[:, None] for lag in (1, 2)]
-        features = usable * np.column_stack(
-            [_with_constant(data.spec.encode(predictions.start[variant], applied)), *earlier]
-        )
-        residual = _less_linear_fit(
-            error, features if features.shape[1] < len(logs) / 10 else features[:, :1], 1e-8
-        )
+        usable = (np.all([each.valid[variant] for each in draws], axis=0) & logs.next_known)[:, None]
+        errors, residuals = [], []
+        for draw in draws:
+            error = usable * data.manifold.minus(data.spec, logs.next_observation, draw.observation[variant])
+            earlier = [np.roll(error, lag, axis=0) * (logs.time >= lag)[:, None] for lag in (1, 2)]
+            features = usable * np.column_stack(
+                [_with_constant(data.spec.encode(draw.start[variant], applied)), *earlier]
+            )
+            enough_rows = features.shape[1] < len(logs) / 10
+            errors.append(error)
+            residuals.append(_less_linear_fit(error, features if enough_rows else features[:, :1], 1e-8))
         rows = np.maximum(split.totals(usable[:, 0]), 1)
-        # A false gain may tidy a tiny remainder while it makes a large error for the linear term to undo.
-        floor = np.maximum(self._floor, EXPLAINED * np.mean(error**2, axis=0))
-        return np.log(np.column_stack([split.totals(column**2) / rows for column in residual.T]) + floor)
+        # With two draws, the variance about their mean is on average that of the mean itself.
+        squares, noise = (
+            np.column_stack([split.totals(column) / rows for column in each.T])
+            for each in (np.mean(residuals, axis=0) ** 2, np.var(residuals, axis=0))
+        )
+        return np.mean(errors, axis=0), squares, noise
 
     def _held_out_choice(self, losses: Array) -> int:
         """Return the best candidate, if choosing without each fold gains on it; else 0, the incumbent."""
@@ -174,39 +183,14 @@ class _Search:
             candidates = [
                 replace(chosen, actuator=replace(chosen.actuator, gain=float(gain))) for gain in gains
             ]
-            predictions = self._replay(candidates)[0]
-            errors = np.abs(
-                data.manifold.minus(data.spec, logs.next_observation[None], predictions.observation)
+            draws = self._replay(candidates)[0]
+            real, valid = logs.next_observation[None], np.all([each.valid for each in draws], axis=(0, 1))
+            errors = np.mean(
+                [data.manifold.minus(data.spec, real, each.observation) for each in draws], axis=0
             )
-            sizes = errors[:, predictions.valid.all(axis=0) & logs.next_known].sum(axis=1) / len(logs)
+            sizes = np.abs(errors)[:, valid & logs.next_known].sum(axis=1) / len(logs)
             chosen = candidates[int(np.argmin(np.log(sizes + np.sqrt(self._floor)).sum(axis=1)))]
         return chosen
-
-
-def _neighbours(candidate: Candidate, space: Space, noisy: Array, index: int) -> Iterator[Candidate]:
-    """Yield the candidates that differ in one number, by less in each later round."""
-    actuator, stride = candidate.actuator, 0.5 ** max(index - 1, 0)
-    delays, changes = [actuator.delay - 1, actuator.delay + 1, *(() if actuator.delay else _DELAYS)], []
-    if actuator.delay or actuator.lag:
-        changes.append(replace(actuator, holds_first_command=not actuator.holds_first_command))
-    if isinstance(space, Box) and space.is_bounded():
-        nearby = [0.0, *(actuator.backlash * 1.4**turn for turn in (-stride, stride))]
-        changes += [replace(actuator, backlash=x) for x in (nearby if actuator.backlash else _BACKLASHES)]
-        if (actuator.lag or actuator.delay % 1) and not actuator.backlash:  # under dither it passes for those
-            changes += [
-                replace(actuator, delay=actuator.delay // 1, lag=0.0, backlash=x) for x in _BACKLASHES
-            ]
-    if isinstance(space, Box):
-        delays += [actuator.delay - stride / 2, actuator.delay + stride / 2]
-        nearby = [0.0, *(actuator.lag**1.4**turn for turn in (-stride, stride))]
-        changes += [replace(actuator, lag=lag) for lag in (nearby if actuator.lag else _LAGS)]
-        nearby = [1.0, *(actuator.gain * 1.15**turn for turn in (-stride, stride))]
-        changes += [replace(actuator, gain=gain) for gain in (nearby if actuator.gain != 1 else _GAINS)]
-        if actuator.lag:  # a lag may be standing in for a delay, which shows only when both change
-            changes += [replace(actuator, delay=actuator.delay + 1, lag=actuator.lag**p) for p in (1.5, 3)]
-    changes += [replace(actuator, delay=float(delay)) for delay in delays if delay >= 0]
-    yield from (replace(candidate, actuator=changed) for changed in changes)
-    yield from (Candidate(actuator, tuple(np.where(noisy, gain, 1.0).tolist())) for gain in _OBSERVER_GAINS)
 
 
 def _with_constant(columns: Array) -> Array:
