@@ -16,7 +16,7 @@ from offenv.bench.paper.plan import FEW, FIVE, METHODS, STANDARD
 from offenv.bench.summary import markdown
 
 Rows = list[dict[str, Any]]
-FIRST_SEED = 5000  # no development has used these
+FIRST_SEED = 5000  # no constant was set on these
 _EARLIER = 1000  # of saved cells that today's estimator did not make; leave it out to measure them again
 
 
