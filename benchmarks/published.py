@@ -124,6 +124,7 @@ _TABLE_1 = [
     Run("kinova", ["auto"], FEW, 2),
 ]
 _BASELINES = [method for method in METHODS if method not in ("auto", _UNFITTED, *_LIFTED)]
+_BASELINE_RUNS = [Run(task, _BASELINES, STANDARD, 1 if task == "kinova" else 2) for task in FIVE]
 _SWEPT = [Run(task, ["auto", "beta-dice", "gradientdice", "simulator"], STANDARD, 1) for task in FIVE[:4]]
 
 BENCHMARKS = {
@@ -144,6 +145,6 @@ BENCHMARKS = {
     **_of_the_paper("paper", _TABLE_1),
     **_of_the_paper("links", [Run(task, _LIFTED, STANDARD, 2, _EARLIER) for task in reacher.OTHER_LINKS]),
     **_of_the_paper("gazebo", [Run("kinova-gazebo", ["auto", "beta-dice"], FEW, 1, _EARLIER)]),
-    **_of_the_paper("baselines", [Run(task, _BASELINES, STANDARD, 2) for task in FIVE]),
+    **_of_the_paper("baselines", _BASELINE_RUNS),
     "sweeps": Benchmark("paper.md", [], {}, {"delta": _SWEPT, "gap": _SWEPT, "episodes": _SWEPT[:2]}),
 }
