@@ -133,7 +133,7 @@ BENCHMARKS = {
     **_one_table("accuracy.md", Run("walkers", seeds=3), _WALKERS),
     "exact": Benchmark("accuracy.md", [Run("exact")], {"exact": _by_size}),
     **_one_table("intervals.md", Run("generated"), _GENERATED),
-    **_one_table("decisions.md", Run("metrics", first_seed=_EARLIER), _METRICS),
+    **_one_table("decisions.md", Run("metrics"), _METRICS),
     **_one_table("decisions.md", Run("tuning", first_seed=_EARLIER), _TUNING),
     "peers": Benchmark(
         "speed.md",
