@@ -134,7 +134,7 @@ BENCHMARKS = {
     "exact": Benchmark("accuracy.md", [Run("exact")], {"exact": _by_size}),
     **_one_table("intervals.md", Run("generated"), _GENERATED),
     **_one_table("decisions.md", Run("metrics"), _METRICS),
-    **_one_table("decisions.md", Run("tuning", first_seed=_EARLIER), _TUNING),
+    **_one_table("decisions.md", Run("tuning"), _TUNING),
     "peers": Benchmark(
         "speed.md",
         [],
