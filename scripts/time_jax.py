@@ -28,7 +28,7 @@ import pendulum
 from pendulum_mjx import mjx_pendulum
 
 SEED = 5000
-COPIES, STEPS = 4096, 10  # of the job that only steps
+COPIES, STEPS = 4096, 3  # of the job that only steps
 Job = Callable[[], float]
 
 
@@ -38,10 +38,9 @@ def evaluation(task: Task, episodes: int, **options: Any) -> Job:
     return lambda: offenv.evaluate(task.policy, task.simulator, logs, **options).value
 
 
-def cheetah(mass: float = 1.0) -> offenv.MjxSimulator:
-    """Return Gymnasium's HalfCheetah in MJX, with its mass scaled."""
+def cheetah() -> offenv.MjxSimulator:
+    """Return Gymnasium's HalfCheetah in MJX."""
     model = mujoco.MjModel.from_xml_path(str(files("gymnasium.envs.mujoco") / "assets" / "half_cheetah.xml"))
-    model.body_mass[:] *= mass
     return offenv.MjxSimulator(
         model,
         substeps=5,
@@ -53,11 +52,6 @@ def cheetah(mass: float = 1.0) -> offenv.MjxSimulator:
 def thrash(obs: np.ndarray, rng: np.random.Generator, dither: float) -> np.ndarray:
     """Push each of the cheetah's joints the way that it is moving."""
     return 0.6 * np.tanh(0.2 * obs[:, 12:] - 2 * obs[:, 3:9]) + dither * rng.standard_normal((len(obs), 6))
-
-
-def cheetah_task() -> Task:
-    controllers = {"calm": partial(thrash, dither=0.3), "rough": partial(thrash, dither=0.5)}
-    return Task(cheetah(), cheetah(mass=1.3), partial(thrash, dither=0.2), controllers, horizon=50)
 
 
 def stepping(sim: offenv.JaxSimulator) -> Job:
@@ -78,8 +72,7 @@ JOBS: dict[str, Callable[[], Job]] = {
         for method in ("auto", "fqe", "gradientdice")
     },
     "mjx-pendulum": lambda: evaluation(replace(pendulum.task(), simulator=mjx_pendulum()), 30),
-    "mjx-cheetah-steps": lambda: stepping(cheetah()),
-    "mjx-cheetah": lambda: evaluation(cheetah_task(), 20, quick=True),
+    "mjx-cheetah": lambda: stepping(cheetah()),
 }
 
 
