@@ -143,7 +143,7 @@ BENCHMARKS = {
         pictures={"peers.png": scores.draw},
     ),
     **_of_the_paper("paper", _TABLE_1),
-    **_of_the_paper("links", [Run(task, _LIFTED, STANDARD, 2, _EARLIER) for task in reacher.OTHER_LINKS]),
+    **_of_the_paper("links", [Run(task, _LIFTED, STANDARD, 2) for task in reacher.OTHER_LINKS]),
     **_of_the_paper("gazebo", [Run("kinova-gazebo", ["auto", "beta-dice"], FEW, 1, _EARLIER)]),
     **_of_the_paper("baselines", _BASELINE_RUNS),
     "sweeps": Benchmark("paper.md", [], {}, {"delta": _SWEPT, "gap": _SWEPT, "episodes": _SWEPT[:2]}),

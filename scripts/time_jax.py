@@ -68,7 +68,7 @@ def stepping(sim: offenv.JaxSimulator) -> Job:
 
 JOBS: dict[str, Callable[[], Job]] = {
     **{
-        method: partial(evaluation, GAP_TASKS["dry-friction"](), 300, method=method)
+        method: partial(evaluation, GAP_TASKS["dry-friction"](), 300, method=method, gamma=0.99)
         for method in ("auto", "fqe", "gradientdice")
     },
     "mjx-pendulum": lambda: evaluation(replace(pendulum.task(), simulator=mjx_pendulum()), 30),
