@@ -20,6 +20,7 @@ import numpy as np
 
 import offenv
 from offenv.bench.gaps import GAP_TASKS
+from offenv.bench.speed import _thrash
 from offenv.bench.task import Task
 from offenv.learning.compiled import device_name
 
@@ -49,17 +50,13 @@ def cheetah() -> offenv.MjxSimulator:
     )
 
 
-def thrash(obs: np.ndarray, rng: np.random.Generator, dither: float) -> np.ndarray:
-    """Push each of the cheetah's joints the way that it is moving."""
-    return 0.6 * np.tanh(0.2 * obs[:, 12:] - 2 * obs[:, 3:9]) + dither * rng.standard_normal((len(obs), 6))
-
-
 def stepping(sim: offenv.JaxSimulator) -> Job:
     def mean_reward() -> float:
         rng = np.random.default_rng(SEED)
         (state, obs), total = sim.reset(COPIES, rng), 0.0
         for _ in range(STEPS):
-            state, obs, reward, _ = sim.step(state, thrash(obs, rng, 0.3), rng)
+            action = _thrash(obs[:, 1:], rng, 0.3)  # Gymnasium's observation has no x
+            state, obs, reward, _ = sim.step(state, action, rng)
             total += float(np.mean(reward))
         return total / STEPS
 
